@@ -13,15 +13,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from research.models import shards, windows
+from research.models import shards, windows, winograd
 from research.models.windows import Padding
 
 # The kernel's gradient transposes its operands, which is quick only while they fit in cache.
-_CHUNK_BYTES, _LEAST_CHUNK = 2**18, 8
+_CHUNK_BYTES, _LEAST_CHUNK = 2**17, 8
 # XLA's fastest kernel takes only convolutions with more channels than this, in or out, whose
 # window and output are no larger than their input.
 _FEW_CHANNELS = 16
-_TOGETHER = 4
+# From this many multiplications up, halving them repays the longer compiling.
+_MANY_PRODUCTS = 2**27
 
 
 class _Geometry(NamedTuple):
@@ -75,7 +76,7 @@ def _grouped(x: Array, kernel: Array, groups: int, at: _Geometry) -> Array:
         if (kernel.shape[:2], at.strides, at.padding) == ((1, 1), (1, 1), ((0, 0), (0, 0))):
             rows = x.reshape(-1, x.shape[3])
             return jnp.dot(rows, kernel[0, 0], precision=at.precision).reshape(*x.shape[:3], -1)
-        return _widened(x, kernel, at)
+        return (_halved if _is_worth_halving(x, kernel, at) else _convolve)(x, kernel, at)
     height, width, inputs, outputs = kernel.shape
     if inputs == 1 and at.dilation == (1, 1) and height * width <= windows.MOST_CELLS:
         # Depthwise: there is no sum over channels to make a matrix product of.
@@ -87,19 +88,20 @@ def _grouped(x: Array, kernel: Array, groups: int, at: _Geometry) -> Array:
     return y.reshape(*y.shape[:3], outputs)
 
 
-def _widened(x: Array, kernel: Array, at: _Geometry) -> Array:
-    """With few channels, neighbouring pixels are computed together, as channels of one pixel.
+def _together(x: Array, kernel: Array, at: _Geometry) -> int:
+    """With few channels, this many neighbouring pixels are computed as channels of one pixel.
 
     The wider kernel multiplies by some zeros, but it fills the vector registers.
     """
     (inputs, outputs), width = kernel.shape[2:], _size(x, kernel, at)[1]
-    is_plain = at.strides == at.dilation == (1, 1) and width % _TOGETHER == 0 and width >= 16
-    if not is_plain or not max(2 * inputs, outputs) <= _FEW_CHANNELS < _TOGETHER * outputs:
-        return _convolve(x, kernel, at)
-    shifts = [[(0, 0), (n, _TOGETHER - 1 - n), (0, 0), (0, 0)] for n in range(_TOGETHER)]
-    wide = jnp.concatenate([jnp.pad(kernel, shift) for shift in shifts], axis=3)
-    y = _convolve(x, wide, at._replace(strides=(1, _TOGETHER)))
-    return y.reshape(*y.shape[:2], width, outputs)
+    count = 2 if min(inputs, outputs) > _FEW_CHANNELS // 2 else 4 if outputs > 4 else 8
+    is_plain = at.strides == at.dilation == (1, 1) and width % count == 0 and width >= 16
+    return count if is_plain and max(inputs, outputs) <= _FEW_CHANNELS < count * outputs else 1
+
+
+def _widen(kernel: Array, count: int) -> Array:
+    shifts = [[(0, 0), (n, count - 1 - n), (0, 0), (0, 0)] for n in range(count)]
+    return jnp.concatenate([jnp.pad(kernel, shift) for shift in shifts], axis=3)
 
 
 def _size(x: Array, kernel: Array, at: _Geometry) -> list[int]:
@@ -140,6 +142,9 @@ def _repadded(x: Array, kernel: Array, at: _Geometry) -> tuple[Array, _Geometry]
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _convolve(x: Array, kernel: Array, at: _Geometry) -> Array:
     size = _size(x, kernel, at)
+    if (count := _together(x, kernel, at)) > 1:
+        y = _convolve(x, _widen(kernel, count), at._replace(strides=(1, count)))
+        return y.reshape(len(x), *size, -1)
     if max(kernel.shape[2:]) > _FEW_CHANNELS:
         x, at = _repadded(x, kernel, at)
 
@@ -164,8 +169,12 @@ def _convolve(x: Array, kernel: Array, at: _Geometry) -> Array:
 
 def _gradients(at: _Geometry, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
     x, kernel = saved
+    dx, count = _input_gradient(x, kernel, dy, at), _together(x, kernel, at)
+    wide, narrow = jax.vjp(functools.partial(_widen, count=count), kernel)
+    at = at._replace(strides=(at.strides[0], at.strides[1] * count))
     by_chunks = functools.partial(_kernel_gradient_by_chunks, at=at)
-    return _input_gradient(x, kernel, dy, at), shards.summed(by_chunks, kernel, x, dy)
+    dy = dy.reshape(*dy.shape[:2], -1, wide.shape[3])
+    return dx, *narrow(shards.summed(by_chunks, wide, x, dy))
 
 
 def _kernel_gradient_by_chunks(kernel: Array, x: Array, dy: Array, at: _Geometry) -> Array:
@@ -185,6 +194,27 @@ def _kernel_gradient_by_chunks(kernel: Array, x: Array, dy: Array, at: _Geometry
 
 
 _convolve.defvjp(lambda x, kernel, at: (_convolve(x, kernel, at), (x, kernel)), _gradients)
+
+
+def _is_worth_halving(x: Array, kernel: Array, at: _Geometry) -> bool:
+    suits = len(kernel) == 3 and at.padding[0] == at.strides == at.dilation == (1, 1)
+    is_large = x.size // x.shape[3] * kernel.size >= _MANY_PRODUCTS and x.shape[1] >= 7
+    return suits and is_large and min(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _halved(x: Array, kernel: Array, at: _Geometry) -> Array:
+    """By Winograd's method in training. Nothing else runs often enough to repay its compiling."""
+    return _convolve(x, kernel, at)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _halved_forward(x: Array, kernel: Array, at: _Geometry) -> tuple[Array, Any]:
+    along_rows = functools.partial(_convolve, at=at._replace(padding=((0, 0), at.padding[1])))
+    return jax.vjp(functools.partial(winograd.convolve, along_rows), x, kernel)
+
+
+_halved.defvjp(_halved_forward, jax.jit(lambda at, pull_back, dy: pull_back(dy), static_argnums=0))
 
 
 def _input_gradient(x: Array, kernel: Array, dy: Array, at: _Geometry) -> Array:

@@ -5,35 +5,72 @@ the batch comes last. The four outputs that pool together, a tile, see one (k + 
 matrix that holds the kernel at four offsets computes them all from a single copy of it.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from research.models import windows
+# Along each axis: the image's size, the padding before it, the window's side, the tiles.
+Geometry = tuple[tuple[int, int, int, int], ...]
 
 
 def convolve(x: Array, kernel: Array, padding: str) -> Array:
     """x [in, H, W, batch] and kernel [k, k, in, out] → tiles [4, out, H' // 2, W' // 2, batch]."""
     side, _, inputs, outputs = kernel.shape
-    reach = side // 2 + 1  # of a window, in blocks of 2 × 2 pixels
     pads = lax.padtype_to_pads(x.shape[1:3], (side, side), (1, 1), padding)
-    sizes = [(n + sum(pad) - side + 1) // 2 for n, pad in zip(x.shape[1:3], pads, strict=True)]
-    rows, columns = (size + reach - 1 for size in sizes)
-    edges = [
-        (low, 2 * blocks - low - n)
-        for blocks, (low, _), n in zip((rows, columns), pads, x.shape[1:3], strict=True)
-    ]
-    x = windows.pad(x, edges)
-    blocks = x.reshape(inputs, rows, 2, columns, 2, -1).transpose(2, 4, 0, 1, 3, 5)
-    patches = windows.cells(blocks.reshape(4 * inputs, rows, columns, -1), (reach, reach), (1, 1))
-
-    spare = 2 * reach - side
-    offsets = [[(i, spare - i), (j, spare - j), (0, 0), (0, 0)] for i in (0, 1) for j in (0, 1)]
+    geometry = tuple(
+        (n, low, side + 1, (n + low + high - side + 1) // 2)
+        for n, (low, high) in zip(x.shape[1:3], pads, strict=True)
+    )
+    patches = _windows(x.reshape(inputs, -1, x.shape[3]), geometry)
+    offsets = [[(i, 1 - i), (j, 1 - j), (0, 0), (0, 0)] for i in (0, 1) for j in (0, 1)]
     matrix = jnp.stack([jnp.pad(kernel, offset) for offset in offsets])
-    matrix = matrix.reshape(4, reach, 2, reach, 2, inputs, outputs).transpose(0, 6, 1, 3, 2, 4, 5)
-    matrix = matrix.reshape(4 * outputs, -1)
-    y = _multiply(matrix, jnp.stack(patches).reshape(matrix.shape[1], -1))
-    return y.reshape(4, outputs, *sizes, -1)
+    matrix = matrix.transpose(0, 4, 3, 1, 2).reshape(4 * outputs, -1)
+    y = _multiply(matrix, patches.reshape(matrix.shape[1], -1))
+    return y.reshape(4, outputs, geometry[0][3], geometry[1][3], -1)
+
+
+def _pixels(geometry: Geometry) -> np.ndarray:
+    """For each cell of the window and then each tile, the pixel that it reads; -1 for padding."""
+    down, across = (np.arange(k)[:, None] + 2 * np.arange(n) - low for _, low, k, n in geometry)
+    down, across, height, width = down[:, None, :, None], across[:, None], *np.array(geometry)[:, 0]
+    inside = (down >= 0) & (down < height) & (across >= 0) & (across < width)
+    return np.where(inside, down * width + across, -1).ravel()
+
+
+def _take(x: Array, places: np.ndarray) -> Array:
+    """x[:, places] as [channels × places, batch], with zeros at -1. Each row is a plain copy."""
+    channels, pixels, batch = x.shape
+    rows = jnp.arange(channels, dtype="uint32")[:, None] * pixels + places.clip(0).astype("uint32")
+    taken = x.reshape(-1, batch).at[rows.ravel()].get(mode="promise_in_bounds")
+    is_real = jnp.tile(places >= 0, channels)[:, None]
+    return taken if places.min() >= 0 else jnp.where(is_real, taken, 0)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _windows(x: Array, geometry: Geometry) -> Array:
+    """[in, pixels, batch] → [in, cells × tiles, batch].
+
+    Fused with what comes before or after, the copies would be made one value at a time.
+    """
+    taken = _take(lax.optimization_barrier(x), _pixels(geometry))
+    return lax.optimization_barrier(taken).reshape(len(x), -1, x.shape[2])
+
+
+def _overlap(geometry: Geometry, _: None, dy: Array) -> tuple[Array]:
+    """Each pixel gathers from the cells that read it, since XLA does not vectorise a scatter."""
+    pixels = _pixels(geometry)
+    cells = np.argsort(pixels, kind="stable")[np.count_nonzero(pixels < 0) :]
+    turns = np.arange(len(cells)) - np.searchsorted(pixels[cells], pixels[cells])
+    readers = np.full((turns.max() + 1, geometry[0][0] * geometry[1][0]), -1)
+    readers[turns, pixels[cells]] = cells
+    dx = functools.reduce(jnp.add, (_take(dy, places) for places in readers))
+    return (lax.optimization_barrier(dx).reshape(len(dy), -1, dy.shape[2]),)
+
+
+_windows.defvjp(lambda x, geometry: (_windows(x, geometry), None), _overlap)
 
 
 @jax.custom_vjp

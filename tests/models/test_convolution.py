@@ -96,6 +96,8 @@ SPECIAL_CASES = {
     "window over the map": (nn.Conv(34, (5, 5), feature_group_count=2), (2, 2, 3, 4)),
     "one pixel": (nn.Conv(3, (3, 3)), (2, 1, 1, 2)),
     "pointwise": (nn.Conv(3, (1, 1)), (2, 3, 4, 2)),
+    "two pixels together": (nn.Conv(16, (3, 3)), (2, 3, 18, 9)),
+    "four, and eight backwards": (nn.Conv(6, (2, 4)), (2, 3, 16, 3)),
 }
 
 
@@ -105,6 +107,17 @@ def test_special_cases_equal_plain(conv, shape, monkeypatch):
     rng = np.random.default_rng(0)
     x = normal(rng, *shape)
     assert_forms_agree(conv.apply, random_parameters(rng, conv, x), x)
+
+
+@pytest.mark.parametrize(("window", "height"), [((3, 3), 8), ((3, 2), 7), ((3, 1), 13)])
+def test_winograds_method_trains_as_the_plain_form_does(window, height, monkeypatch):
+    monkeypatch.setattr(convolution, "_MANY_PRODUCTS", 1)
+    rng, conv = np.random.default_rng(0), nn.Conv(33, window)
+    x = normal(rng, 2, height, 5, 32)
+    parameters = random_parameters(rng, conv, x, members=(2,))
+    assert_forms_agree(jax.vmap(conv.apply, (0, None)), parameters, x / 4)
+    with forms.use("cpu"):
+        assert f"tensor<1x{window[1]}x32x33xf32>" in lowered_gradient(conv, x)
 
 
 def test_gradient_of_a_gradient_equals_plain():
