@@ -118,8 +118,8 @@ def environment(folder: str) -> dict[str, str]:
     """With Ablax's compilation cache in `folder`, but the data and the fonts where they were."""
     import platformdirs
 
-    # Settings that hold OpenBLAS to older kernels would slow the peers alone.
-    dropped = ("OPENBLAS_", "JAX_COMPILATION_CACHE_DIR")
+    # Older OpenBLAS kernels would slow the peers alone, and uncached bytecode Ablax alone.
+    dropped = ("OPENBLAS_", "JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE")
     defaults = {
         "ABLAX_DATA_DIR": str(platformdirs.user_cache_path("ablax") / "data"),
         "MPLCONFIGDIR": str(KEPT / "matplotlib"),

@@ -120,5 +120,17 @@ def main() -> None:
         gc.freeze()
 
 
-if __name__ == "__main__":
+def start() -> None:
+    """`main`, in a process whose C allocator asks for huge pages. It can be told so only at start.
+
+    XLA maps fresh memory for each call, and faulting that in page by page takes a tenth of a run.
+    """
+    trains = sys.argv[1:2] in (["run"], ["reproduce"])
+    if trains and sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
+        tuned = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], tuned)
     main()
+
+
+if __name__ == "__main__":
+    start()
