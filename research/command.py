@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib
 import os
 from typing import Any
 
@@ -19,7 +20,7 @@ from research.engine.store import Store
 from research.engine.sweep import Request
 from research.errors import InputError
 from research.experiment import Experiment
-from research.report import selection, tuning, verdicts
+from research.report import selection, style, tensorboard, tuning, verdicts
 from research.report.comparison import Comparison
 from research.report.results import Results
 from research.report.tables import Tables, label_frame
@@ -58,40 +59,42 @@ class Command:
             for line in about["notes"]:
                 progress.say(line)
             with signals if hosts.count() == 1 else contextlib.nullcontext():
-                failures = Runner(study, store, self.options, progress, signals).run(about)
-            hosts.leading(self._conclude)(study, store, failures, progress)
+                runner = Runner(study, store, self.options, progress, signals, self._import_ahead)
+                failures = runner.run(about)
+            results = Results(study, Comparison(Tables(store, failures)), progress.warn)
+            hosts.leading(self._conclude)(results)
             # Only the first process has judged the claims.
-            outcome = {key: store.commands[-1].get(key, []) for key in ("claims", "troubles")}
-            store.commands[-1] |= hosts.gather(outcome)[0]
-            return Comparison(Tables(store, failures))
+            command = results.comparison.tables.command
+            command |= hosts.gather({key: command.get(key, []) for key in ("claims", "troubles")})[
+                0
+            ]
+            return results.comparison
 
-    def _conclude(
-        self, study: study_.Study, store: Store, failures: dict[str, str], progress: Progress
-    ) -> None:
-        experiment, tables = self.experiment, Tables(store, failures)
+    def _import_ahead(self) -> None:
+        """What storing and drawing will need, which takes a second to import."""
+        if hosts.is_leader():
+            for name in ("orbax.checkpoint", *style.LIBRARIES * self.options.report):
+                importlib.import_module(name)
+
+    def _conclude(self, results: Results) -> None:
+        experiment, tables = self.experiment, results.comparison.tables
+        store = tables.store
         tables.write()
-        if failures:
-            store.amend_command({"failures": failures})
-        results = Results(study, Comparison(tables), progress.warn)
+        store.amend_command(failures=tables.failures)
         if measured := results.measure(experiment.measures):
-            store.amend_command({"measured": measured})
-            results.comparison = Comparison(tables := Tables(store, failures))
+            store.amend_command(measured=measured)
+            results.comparison = Comparison(tables := Tables(store, tables.failures))
             tables.write()
-        if experiment.claims:
-            judged = [self._judge(claim, results.comparison) for claim in experiment.claims]
-            store.amend_command({"claims": [verdict._asdict() for verdict in judged]})
-            tables.command = store.commands[-1]
+        judged = (self._judge(claim, results.comparison) for claim in experiment.claims)
+        store.amend_command(claims=[verdict._asdict() for verdict in judged])
         if self.options.report:
             from research.report import publishing
 
-            publishing.conclude(results, experiment.figures, self.options.tensorboard)
-        elif self.options.tensorboard:
-            from research.report import tensorboard
-
-            tensorboard.write(tables, progress.warn)
-        if results.troubles:
-            store.amend_command({"troubles": results.troubles})
-        _apply_keep(store, results.comparison, self.options.keep)
+            publishing.conclude(results, experiment.figures)
+        if self.options.tensorboard:
+            tensorboard.write(tables, results.warn)
+        store.amend_command(troubles=results.troubles)
+        _apply_keep(results.comparison, self.options.keep)
 
     def _judge(self, claim: Any, comparison: Comparison) -> verdicts.Verdict:
         if self.request.quick:
@@ -165,12 +168,12 @@ def _check(study: study_.Study, options: Options, experiment: Experiment) -> Non
             )
 
 
-def _apply_keep(store: Store, comparison: Comparison, keep: str) -> None:
-    tables, best = comparison.tables, {row.id for row in comparison.best_members}
-    if keep == "all" or (keep == "best" and (not best or tables.failures)):
-        return
-    store.drop_weights({row.id for row in tables.rows} - (best if keep == "best" else set()))
-    store.tidy(())
+def _apply_keep(comparison: Comparison, keep: str) -> None:
+    tables = comparison.tables
+    best = {row.id for row in comparison.best_members} if keep == "best" else set()
+    if keep == "none" or (best and not tables.failures):
+        tables.store.drop_weights({row.id for row in tables.rows} - best)
+        tables.store.tidy(())
 
 
 def _words(experiment: str, workdir: str, request: Request, options: Options) -> list[str]:

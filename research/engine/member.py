@@ -4,6 +4,8 @@ A lane is all that tells the members of a group apart: its seed's keys, and its 
 Everything here is pure. `research.engine.program` maps it over lanes and devices, and compiles it.
 """
 
+import copy
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -142,21 +144,47 @@ def measure(
 
 
 def examine(
-    template: Learner, lane: Lane, weights: Weights, common: Weights, tile: Split
+    template: Learner, rows: int, lane: Lane, weights: Weights, common: Weights, tiles: Split
 ) -> tuple[Metrics, Metrics]:
-    """Its own measures, and a classifier's. XLA computes once what the two have in common."""
-    measured = measure(template, lane, weights, common, tile)
-    is_classifier = tile.task == "classify" and template.predicts_labels and "error" in measured
-    if not is_classifier or template.data.unseen:
-        return measured, {}
-    outputs = predict(template, lane.traced, common | weights, tile.inputs())
-    return measured, classification.examine(outputs, tile.y) if "prediction" in outputs else {}
+    """For each row, its own measures and a classifier's, taken that many `rows` at a time."""
+    weights = common | weights
+
+    def of_tile(tile: tuple[Array, Array]) -> tuple[Metrics, Metrics]:
+        learner, (stored, y) = _remembering(keys.replace(template, lane.traced)), tile
+        measured = learner.measure(weights, x := tiles.scale(stored), y)
+        is_classifier = tiles.task == "classify" and learner.predicts_labels and "error" in measured
+        outputs = learner.predict(weights, x) if is_classifier and not learner.data.unseen else {}
+        return measured, classification.examine(outputs, y) if "prediction" in outputs else {}
+
+    if tiles.size == rows:
+        return of_tile((tiles.stored, tiles.y))
+    shape = tiles.size // rows, rows
+    stacked = jax.tree.map(lambda a: a.reshape(*shape, *a.shape[1:]), (tiles.stored, tiles.y))
+    return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), jax.lax.map(of_tile, stacked))
 
 
 def predict(
     template: Learner, traced: dict[str, Any], weights: Weights, x: Array
 ) -> dict[str, Array]:
     return keys.replace(template, traced).predict(weights, x)
+
+
+def _remembering(learner: Learner) -> Learner:
+    """A copy for one trace, whose `costly` methods compute once for the same arrays.
+
+    XLA would merge two plain computations, but not two with a loop or a barrier in them.
+    """
+    twin, known = copy.copy(learner), dict[Any, Any]()
+
+    def once(name: str, *arrays: Any, **options: Any) -> Any:
+        key = name, *map(id, (*arrays, *options.values())), *options
+        if key not in known:
+            # The arguments are kept, so that no others can get their ids.
+            known[key] = getattr(type(twin), name)(twin, *arrays, **options), arrays, options
+        return copy.copy(known[key][0])
+
+    vars(twin).update({name: functools.partial(once, name) for name in learner.costly})
+    return twin
 
 
 def _keys(lane: Lane) -> list[Array]:

@@ -10,16 +10,14 @@ import contextlib
 import dataclasses
 import hashlib
 import inspect
-import math
 import textwrap
 from typing import Any
 
 import jax
-import jax.extend
 import numpy as np
 
 from research.data.split import Fed, Split
-from research.engine import member
+from research.engine import costs, member
 from research.engine.member import Lane
 from research.learners.base import Learner
 from research.learners.training import Train
@@ -115,8 +113,8 @@ def outline(template: Learner, lane: Lane, data: Split) -> Outline:
         features=None if features is None else features.shape[1:],
         weights=abstract(traced.out_info["snapshot"].weights),
         counts=counts,
-        state_bytes=sum(map(size_in_bytes, jax.tree.leaves(traced.out_info["state"]))),
-        step_bytes=_computed_bytes(step),
+        state_bytes=costs.size(traced.out_info["state"]),
+        step_bytes=costs.written(step),
         batch_rows=train.rows(data) // train.accumulate if (train := _train(template)) else 0,
     )
 
@@ -142,14 +140,3 @@ def _source(method: Any) -> str:
         function: Any = ast.parse(textwrap.dedent(inspect.getsource(method))).body[0]
         return ast.unparse(function.body[bool(ast.get_docstring(function)) :])
     return ""
-
-
-def size_in_bytes(shaped: Any) -> int:
-    return math.prod(shaped.shape) * shaped.dtype.itemsize if hasattr(shaped, "dtype") else 0
-
-
-def _computed_bytes(equation: Any) -> int:
-    inner = list(jax.extend.core.jaxprs_in_params(equation.params))
-    if inner:
-        return sum(_computed_bytes(each) for jaxpr in inner for each in jaxpr.eqns)
-    return sum(size_in_bytes(variable.aval) for variable in equation.outvars)

@@ -3,13 +3,13 @@
 import dataclasses
 import math
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from research.engine import hosts, outline
+from research.engine import costs, hosts
 from research.engine.groups import Group
 from research.errors import InputError
 from research.models.forms import Form
@@ -20,6 +20,18 @@ _CPU_LANES = 128
 _ACCELERATOR_LANES = 1024
 # Splitting a batch pays once each device computes this much more than it must exchange.
 _SPLIT_BYTES = 64 * 2**20
+# A network that computes more than this for each row outgrows a core's cache on a larger tile.
+_HEAVY_ROW_BYTES, _HEAVY_TILE = 2**16, 64
+# One call measures at most this many tiles, rows and stored bytes, so a signal is soon heard.
+_CALL_TILES, _CALL_ROWS, _CALL_BYTES = 8, 2048, 2**22
+
+
+class Tiling(NamedTuple):
+    """How a device measures its lanes: `count` tiles of `rows` a call, in about `calls` calls."""
+
+    rows: int
+    count: int
+    calls: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Placement:
     lanes: int  # on each device
     form: Form
     splits_batch: bool
+    tiling: Tiling
 
 
 def place(group: Group, width: int, batch_split: int | None = None) -> Placement:
@@ -51,9 +64,8 @@ def place(group: Group, width: int, batch_split: int | None = None) -> Placement
     columns = max([spare if spans_hosts else asked, *paying])
     splits = columns > 1 and _divides(group, columns) and (asked > 1 or columns in paying)
     mesh = Mesh(np.array(devices[: rows * columns]).reshape(rows, columns), ("member", "data"))
-    return Placement(
-        mesh, width // rows, "cpu" if devices[0].platform == "cpu" else "plain", splits
-    )
+    form: Form = "cpu" if devices[0].platform == "cpu" else "plain"
+    return Placement(mesh, width // rows, form, splits, _tiling(group, form, columns))
 
 
 def width_for(group: Group, count: int, batch_split: int | None = None) -> int:
@@ -81,7 +93,7 @@ def home(group: Group) -> Any:
 
 def memory_estimate(group: Group, width: int) -> int:
     """Bytes, as if nothing that a step computes were fused away or shared."""
-    data = sum(map(outline.size_in_bytes, jax.tree.leaves(group.sketch.train)))
+    data = costs.size(group.sketch.train)
     return data + width * (group.outline.state_bytes + group.outline.step_bytes)
 
 
@@ -105,6 +117,27 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
         )
 
 
+def _tiling(group: Group, form: Form, devices: int) -> Tiling:
+    template, train = group.template, group.sketch.train
+    rows, budget = template.tile(train), template.budget(train)
+    if form == "cpu" and _row_bytes(group) > _HEAVY_ROW_BYTES:
+        rows = min(rows, _HEAVY_TILE)
+    # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
+    sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}
+    most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
+    # A split's last call is filled up, which must stay a small part of the work.
+    count = max(1, min(_CALL_TILES, min(most, max(sizes.values()) // 64) // rows))
+    calls = {name: math.ceil(sizes.get(name, 0) / (rows * count)) for name in template.splits}
+    reviews = budget.validate * (budget.usual or budget.steps) // budget.every
+    return Tiling(rows, count, sum(calls.values()) + reviews * calls.get("val", 0))
+
+
+def _row_bytes(group: Group) -> float:
+    """What a step computes for each row of its batch, without the optimiser's passes."""
+    sizes = group.outline
+    return sizes.batch_rows and (sizes.step_bytes - 8 * sizes.state_bytes) / sizes.batch_rows
+
+
 def _least_split(group: Group, asked: int | None) -> int:
     """The devices that one member takes at least: those asked for, or enough to hold its step."""
     if not group.outline.batch_rows:
@@ -126,9 +159,8 @@ def _pays(group: Group, devices: int) -> bool:
         return False
     if hosts.count() > 1 and group.sketch.train.is_streamed:
         return True  # the hosts then share the decoding
-    # The optimiser passes over the state several times, on every device alike.
-    by_rows = group.outline.step_bytes - 8 * group.outline.state_bytes
-    return by_rows / devices >= _SPLIT_BYTES + group.outline.state_bytes
+    each = _row_bytes(group) * group.outline.batch_rows / devices
+    return each >= _SPLIT_BYTES + group.outline.state_bytes
 
 
 def _devices(group: Group) -> list[Any]:

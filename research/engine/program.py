@@ -1,7 +1,6 @@
 """A group's functions, mapped over lanes and devices, and compiled."""
 
 import concurrent.futures
-import copy
 import functools
 from collections.abc import Generator
 from typing import Any
@@ -13,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from research.data import batches, stream
 from research.data.split import Fed, Split
-from research.engine import member, outline, runtime, transfer
+from research.engine import costs, member, outline, runtime, transfer
 from research.engine.member import Carry, Lane, Snapshot
 from research.engine.placement import Placement
 from research.host import cores
@@ -43,9 +42,10 @@ class Program:
         common: Weights,
     ):
         self.template, self._placement = template, placement
-        self._data, self._common = self._put((data, common), _WHOLE)
-        # Each device along the `data` axis measures a tile of its own.
-        self.tile = template.tile(data) * placement.mesh.shape["data"]
+        self._given: Split | None = None
+        self.load(data, common)
+        # Each device along the `data` axis measures tiles of its own.
+        self._rows = placement.tiling.rows * placement.tiling.count * placement.mesh.shape["data"]
         self._tile_specs = outline.tile_of(data, 0).replace(
             stored=_BY_ROW, y=_BY_ROW, shift=_WHOLE, gain=_WHOLE
         )
@@ -56,6 +56,7 @@ class Program:
 
     def _build_all(self, logged: tuple[str, ...], lanes: Lane) -> None:
         template, data, placement = self.template, self._data, self._placement
+        budget, tiling = template.budget(data), placement.tiling
         # In turn on a CPU: there, batched LAPACK calls, as in an orthogonal initialiser, wait on
         # XLA's thread pool from inside it, and as many at once as it has threads never return.
         start = functools.partial(member.start, template, logged)
@@ -72,25 +73,29 @@ class Program:
             (lanes, self.carry, fed, data, span),
             (_BY_MEMBER, _BY_MEMBER, self._fed_spec, _WHOLE, _WHOLE),
             partitioned=placement.splits_batch,
+            # The span of steps is one of the loops whose turns `costs.work` guesses.
+            calls=(budget.usual or budget.steps) / costs.TURNS,
             donate_argnums=1,
         )
         self._snapshot, self.snapshot_shapes = self._build(
             self._map(functools.partial(member.snapshot, template), 2),
             (lanes, self.carry.state, data),
             (_BY_MEMBER, _BY_MEMBER, _WHOLE),
+            calls=1 + budget.validate * budget.steps / budget.every,
         )
         self._measure, _ = self._build(
-            self._map(functools.partial(member.examine, template), 2),
-            (lanes, self.snapshot_shapes.weights, self._common, outline.tile_of(data, self.tile)),
+            self._map(functools.partial(member.examine, template, tiling.rows), 2),
+            (lanes, self.snapshot_shapes.weights, self._common, outline.tile_of(data, self._rows)),
             (_BY_MEMBER, _BY_MEMBER, _WHOLE, self._tile_specs),
             out_spec=_BY_BOTH,
+            calls=tiling.calls,
         )
 
-    def with_data(self, data: Split, common: Weights) -> "Program":
-        """The same compiled functions, for other data of the same shapes."""
-        other = copy.copy(self)
-        other._data, other._common = self._put((data, common), _WHOLE)
-        return other
+    def load(self, data: Split, common: Weights) -> None:
+        """Its compiled functions serve any data of the same shapes."""
+        if data is not self._given:
+            self._data, self._common = self._put((data, common), _WHOLE)
+            self._given = data
 
     @property
     def step(self) -> Any:
@@ -115,10 +120,14 @@ class Program:
         return self._put(stacked, _BY_MEMBER)
 
     def tiles(self, split: Split) -> Generator[Split, None, None]:
-        """All its rows in order. The last row fills up the last tile."""
-        rows = list(batches.tiles(split.size, self.tile))
+        """All its rows in order, as `measure` takes them. The last row fills up the last call."""
+        rows = list(batches.tiles(split.size, self._rows))
         shift, gain = self._put((split.shift, split.gain), _WHOLE)
-        for stored, own in self._feed(split, _BY_ROW, lambda i: (rows[i], None), 0, len(rows)):
+        if split.from_files:
+            fed = self._feed(split, _BY_ROW, lambda i: (rows[i], None), 0, len(rows))
+        else:
+            fed = ((self._put(split.stored[own], _BY_ROW), own) for own in rows)
+        for stored, own in fed:
             y = self._put(split.y[own], _BY_ROW)
             yield self._tile_specs.replace(stored=stored, y=y, shift=shift, gain=gain)
 
@@ -181,6 +190,7 @@ class Program:
         specs: tuple[Any, ...],
         out_spec: PartitionSpec = _BY_MEMBER,
         partitioned: bool = False,
+        calls: float = 1,
         **options: Any,
     ) -> tuple[Any, Any]:
         """Its compiled form to come, while the next is traced, and its result's shapes."""
@@ -197,6 +207,7 @@ class Program:
         into, out = jax.tree.map(self._sharding, (specs, out_spec))
         with forms.use(form):
             jitted = jax.jit(sharded, in_shardings=into, out_shardings=out, **options)
-            lowered = jitted.lower(*arguments)
-        settings = runtime.compiler_options(len(mesh.local_devices) if form == "cpu" else 1)
+            traced = jitted.trace(*arguments)
+            lowered = traced.lower()
+        settings = runtime.compiler_options(mesh.local_devices, calls * costs.work(traced.jaxpr))
         return self._pool.submit(lowered.compile, settings), outline.abstract(lowered.out_info)

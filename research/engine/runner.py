@@ -3,21 +3,21 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from research.data.dataset import Dataset
 from research.engine import hosts, plan, records
 from research.engine import member as member_
 from research.engine.groups import Group, Member, digest
-from research.engine.loop import Outcome, Pace
+from research.engine.loop import Outcome
 from research.engine.plan import Wave
 from research.engine.progress import Progress
 from research.engine.signals import Signals
 from research.engine.store import Store
 from research.engine.study import Study
 from research.engine.trained import Shelf, Trained
-from research.engine.trainer import Reuse, Trainer
+from research.engine.trainer import Shop, Trainer
 from research.errors import StorageError, counted, describe
 
 # Compiling, evaluating and storing a wave take about as long as steps that compute this much.
@@ -38,10 +38,16 @@ class Options:
 
 
 class Runner:
-    """One command on a locked store."""
+    """One command on a locked store. It calls `meanwhile` while it waits for the compiler."""
 
     def __init__(
-        self, study: Study, store: Store, options: Options, progress: Progress, signals: Signals
+        self,
+        study: Study,
+        store: Store,
+        options: Options,
+        progress: Progress,
+        signals: Signals,
+        meanwhile: Callable[[], object],
     ):
         self._study, self._store, self._options, self._progress = study, store, options, progress
         self._stand_ins = self._match_stale()
@@ -51,7 +57,9 @@ class Runner:
         needed = [stage for stage in earlier.values() if not self._can_feed(stage.id)]
         self._pending = {m.id: m for m in sorted(needed + wanted, key=lambda m: len(m.stages))}
         self._failures: dict[str, str] = {}
-        self._reuse, self._signals = Reuse(), signals
+        self._shop = Shop(
+            store, signals, options.checkpoint_every, options.batch_split, progress.warn, meanwhile
+        )
         self._features = functools.lru_cache(1)(self._compute_features)
 
     def run(self, about: Mapping[str, Any]) -> dict[str, str]:
@@ -89,7 +97,7 @@ class Runner:
         for group, pairs in itertools.groupby(waves, key=lambda pair: pair[0]):
             trainer = functools.cache(functools.partial(self._trainer, group))
             for _, wave in pairs:
-                self._signals.check()
+                self._shop.signals.check()
                 members = {id_: pending.pop(id_) for id_ in wave.members if id_ in pending}
                 end = done + _cost(group, wave) / total
                 report = functools.partial(self._progress.update, done, end, finished)
@@ -113,18 +121,8 @@ class Runner:
             given = [Trained(self._store.members[s.id], shelf).own_weights for s in upstream.stages]
         elif upstream:
             dataset = self._features(upstream)
-        return Trainer(
-            group,
-            dataset,
-            given,
-            self._reuse,
-            self._store,
-            self._signals,
-            Pace(self._options.checkpoint_every),
-            self._options.batch_split,
-            self._options.keep != "none" or group in self._feeding,
-            self._progress.warn,
-        )
+        keeps_weights = self._options.keep != "none" or group in self._feeding
+        return Trainer(group, dataset, given, keeps_weights, self._shop)
 
     def _compute_features(self, upstream: Member) -> Dataset:
         trained = Trained(self._store.members[upstream.id], Shelf(self._store))

@@ -77,8 +77,11 @@ class Store:
         self.commands.append(command)
         files.write_json(self.root / "study.json", {"format": FORMAT, "commands": self.commands})
 
-    def amend_command(self, more: dict[str, Any]) -> None:
-        self.add_command(self.commands.pop() | more)
+    def amend_command(self, **more: Any) -> None:
+        """Adds to the latest command those that are not empty."""
+        if more := {name: value for name, value in more.items() if value}:
+            self.commands[-1] |= more
+            self.add_command(self.commands.pop())
 
     def checkpoints(self, wave: str) -> Checkpoints:
         return Checkpoints(self.root / "checkpoints" / "running" / wave, self._warn)

@@ -1,8 +1,9 @@
 """Trains the waves of one group, and commits each to the store."""
 
+import dataclasses
 import functools
 import json
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -10,8 +11,7 @@ import numpy as np
 
 from research import keys
 from research.data.dataset import Dataset
-from research.data.split import Split
-from research.engine import files, outline, placement, predictor, records, runtime
+from research.engine import files, outline, placement, predictor, records
 from research.engine import member as member_
 from research.engine.evaluation import Evaluator
 from research.engine.groups import Group, Member
@@ -19,71 +19,41 @@ from research.engine.loop import Loop, Outcome, Pace
 from research.engine.member import Lane
 from research.engine.plan import Wave
 from research.engine.program import Program
+from research.engine.reuse import Latest, Reuse
 from research.engine.signals import Signals
 from research.engine.store import Store
 from research.errors import describe
 from research.learners.base import Learner
 
 
-class Reuse:
-    """What one group can leave to the next: compiled programs, and the result of `share`.
+@dataclasses.dataclass(frozen=True)
+class Shop:
+    """What the trainers of one command have in common.
 
-    Folds, drawn data and later stages make groups that differ in nothing but their rows.
+    Attributes:
+        meanwhile: is called while a program compiles, which leaves Python free.
     """
 
-    def __init__(self) -> None:
-        self.programs: dict[Hashable, tuple[Program, bytes | None]] = {}
-        self._sharers: dict[str, Any] = {}
-        self._key: Hashable = None
-        self._value: Any = None
-
-    def share(self, group: Group, data: Split) -> Any:
-        def share(data: Split) -> Any:
-            return group.template.share(data)
-
-        traced = jax.jit(share).trace(data)
-        if not jax.tree.leaves(traced.out_info):
-            return traced.out_info
-        # The lowered text leaves out unused arguments, whose shapes a compiled program checks.
-        code = outline.program_hash(traced, jax.tree.flatten(outline.abstract(data)))
-        if (group.sketch.digest, code) != self._key:
-            self._key = self._value = None
-            if code not in self._sharers:
-                self._sharers = {code: traced.lower().compile(runtime.compiler_options())}
-            self._value = self._sharers[code](data)
-            self._key = group.sketch.digest, code
-        return self._value
+    store: Store
+    signals: Signals
+    checkpoint_every: float
+    batch_split: int | None
+    warn: Callable[[str], None]
+    meanwhile: Callable[[], object]
+    reuse: Reuse = dataclasses.field(default_factory=Reuse)
 
 
 class Trainer:
     """Holds one group's data and compiled programs. Use it inside `member.precision`."""
 
-    def __init__(
-        self,
-        group: Group,
-        dataset: Dataset,
-        given: Any,
-        reuse: Reuse,
-        store: Store,
-        signals: Signals,
-        pace: Pace,
-        batch_split: int | None,
-        keep_weights: bool,
-        warn: Callable[[str], None],
-    ):
-        self._group, self._dataset, self._store = group, dataset, store
-        self._signals, self._pace, self._keep_weights, self._warn = (
-            signals,
-            pace,
-            keep_weights,
-            warn,
-        )
-        self._batch_split, device = batch_split, placement.home(group)
-        data = jax.device_put(dataset.on_device(group.template.dtype).replace(given=given), device)
-        self._data = data.replace(shared=reuse.share(group, data))
+    def __init__(self, group: Group, dataset: Dataset, given: Any, keep_weights: bool, shop: Shop):
+        self._group, self._dataset, self._keep_weights = group, dataset, keep_weights
+        self._shop, self._store, self._pace = shop, shop.store, Pace(shop.checkpoint_every)
+        data = dataset.on_device(group.template.dtype).replace(given=given)
+        data = jax.device_put(data, placement.home(group))
+        self._data = data.replace(shared=shop.reuse.share(group, data))
         self._common = group.template.common(self._data)
-        self._reuse = reuse
-        self._evaluators: dict[Hashable, Evaluator] = {}
+        self._evaluator = Latest[Evaluator]()
 
     def train(
         self, wave: Wave, members: Mapping[str, Member], on_progress: Callable[[float], None]
@@ -100,7 +70,7 @@ class Trainer:
             checkpoints = self._store.checkpoints(wave.id)
             lanes = self._group.lanes(own + own[-1:] * (wave.width - len(own)))
         program, evaluator, exported = self._compile(lanes)
-        loop = Loop(self._group, program, evaluator, checkpoints, self._signals, self._pace)
+        loop = Loop(self._group, program, evaluator, checkpoints, self._shop.signals, self._pace)
         outcomes = loop.run(lanes, on_progress)
         waiting = any(id_ not in members and id_ not in self._store.members for id_ in wave.members)
         if waiting:
@@ -110,22 +80,22 @@ class Trainer:
             checkpoints.clear()
 
     def _compile(self, lanes: Lane) -> tuple[Program, Evaluator, bytes | None]:
-        template, width = self._group.template.widen(lanes.traced), len(lanes.keys)
-        key = (id(self._group.outline), keys.signature(template), width, self._keep_weights)
-        programs = self._reuse.programs
-        if key not in programs:
-            programs.clear()
-            placed = placement.place(self._group, width, self._batch_split)
-            logged = self._group.outline.logged
+        group, width = self._group, len(lanes.keys)
+        template = group.template.widen(lanes.traced)
+        placed = placement.place(group, width, self._shop.batch_split)
+
+        def build() -> tuple[Program, bytes | None]:
+            logged = group.outline.logged
             program = Program(template, logged, placed, lanes, self._data, self._common)
             exported = self._export(template, lanes, program) if self._keep_weights else None
-            programs[key] = program, exported
-        elif key not in self._evaluators:
-            programs[key] = programs[key][0].with_data(self._data, self._common), programs[key][1]
-        program, exported = programs[key]
-        if key not in self._evaluators:
-            self._evaluators = {key: Evaluator(program, self._dataset)}
-        return program, self._evaluators[key], exported
+            self._shop.meanwhile()
+            return program, exported
+
+        key = id(group.outline), keys.signature(template), placed, self._keep_weights
+        program, exported = self._shop.reuse.program.get(key, build)
+        program.load(self._data, self._common)
+        evaluator = self._evaluator.get(program, lambda: Evaluator(program, self._dataset))
+        return program, evaluator, exported
 
     def _export(self, template: Learner, lanes: Lane, program: Program) -> bytes | None:
         traced, weights = jax.tree.map(
@@ -137,7 +107,7 @@ class Trainer:
         try:
             return predictor.export(predict, traced, outline.abstract(self._common) | weights, x)
         except (ValueError, NotImplementedError) as error:
-            self._warn(f"weights will be stored without a predictor: {describe(error)}")
+            self._shop.warn(f"weights will be stored without a predictor: {describe(error)}")
             return None
 
     @functools.cached_property

@@ -84,6 +84,8 @@ class Learner:
     # Whether it goes on from the earlier stages' weights, in place of reading their features.
     # It then sees the original inputs, and `data.given` lists each stage's `weights` in order.
     continues: ClassVar[bool] = False
+    # Methods that both `measure` and `predict` go through. The engine runs each once for a tile.
+    costly: ClassVar[tuple[str, ...]] = ("predict",)
 
     @property
     def draws_batches(self) -> bool:
@@ -180,7 +182,7 @@ class Learner:
         return {}
 
     def tile(self, data: Split) -> int:
-        """How many rows `predict` and `measure` get at once."""
+        """The most rows that `predict` and `measure` get at once."""
         return 256
 
     def lanes(self, data: Split) -> int | None:

@@ -69,6 +69,7 @@ class Supervised(Descent):
 
     tasks = ("classify", "regress", text.TASK)
     highlights = ("test_perplexity",)
+    costly = ("predict", "_forward")
 
     def bind(self, data: Split) -> Self:
         base.require_classes(data)
@@ -156,12 +157,12 @@ class Supervised(Descent):
         return data.shared
 
     def predict(self, weights: Weights, x: Array) -> dict[str, Array]:
-        outputs, seen = self.model.apply(weights["variables"], x, False, mutable="intermediates")
+        outputs, seen = self._forward(weights, x)
         outputs = outputs[:, -1] if self.data.task == text.TASK else outputs
         return self._interpret(weights, outputs) | features(seen, self.layer)
 
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
-        outputs = self.model.apply(weights["variables"], x, False)
+        outputs, _ = self._forward(weights, x)
         if self.data.task != text.TASK:
             return self._scores(weights, outputs, y)
         outputs, labels = outputs.reshape(y.size, -1), next_token.examples(y)[0]
@@ -180,6 +181,10 @@ class Supervised(Descent):
 
     def facts(self, state: State, data: Split) -> dict[str, Any]:
         return {"parameters": optax.tree.size(state.params)}
+
+    def _forward(self, weights: Weights, x: Array) -> tuple[Array, Any]:
+        """The model's outputs, and the activations that it names."""
+        return self.model.apply(weights["variables"], x, False, mutable="intermediates")
 
     def _scores(self, weights: Weights, outputs: Array, y: Array) -> Metrics:
         errors = base.errors(self._interpret(weights, outputs)["prediction"], y)

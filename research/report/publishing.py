@@ -74,15 +74,13 @@ class Report:
         )
 
 
-def conclude(results: "Results", figures: Iterable[Any], tensorboard: bool) -> None:
+def conclude(results: "Results", figures: Iterable[Any]) -> None:
     """At the end of a run, while the data and the experiment's own `figures` are at hand."""
-    comparison, warn = results.comparison, Progress().warn
+    comparison, warn = results.comparison, results.warn
     gallery = gallery_.update(results, figures, warn)
     edition = _Edition(comparison, gallery, [comparison.tables.command["words"]], results.troubles)
     if not Folder(edition.root, warn).holds(edition.key):
         edition.publish(warn)
-    if tensorboard:
-        tensorboard_.write(comparison.tables, warn)
 
 
 def report_of(

@@ -24,7 +24,7 @@ class Results:
     """`where` picks rows of the table, after tuning, as in `research.claims`."""
 
     def __init__(self, study: Study, comparison: Comparison, warn: Callable[[str], None]):
-        self.comparison, self._study, self._warn = comparison, study, warn
+        self.comparison, self._study, self.warn = comparison, study, warn
         self._shelf = Shelf(comparison.tables.store)
         asked = [member for _, members in study.rows for member in members]
         self._asked = {row.id: m for row, m in zip(comparison.tables.rows, asked, strict=True)}
@@ -84,7 +84,7 @@ class Results:
             raise
         except Exception as error:
             self.troubles.append(f"{keys.name_of(function)} failed: {describe(error)}")
-            self._warn(self.troubles[-1])
+            self.warn(self.troubles[-1])
 
     def _rows(self, where: Where | None) -> list[int]:
         return self.comparison.select(where or {})

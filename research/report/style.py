@@ -29,6 +29,8 @@ DASHES = ("-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (8, 2)))
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 COLUMN, PAGE = 3.4, 6.9  # inches: one column of a paper, and both
 DPI, FORMATS = 200, ("png", "pdf")
+# What drawing imports, for a caller that has time to spare before it draws.
+LIBRARIES = ("matplotlib.figure", "matplotlib.backends.backend_pdf", "jinja2")
 
 _FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
 _SETTINGS: dict[Any, Any] = {

@@ -8,7 +8,7 @@ from sklearn import decomposition, neighbors, pipeline
 import research
 from research import Data, InputError
 from research.data.preparation import prepare
-from research.engine.trainer import Reuse
+from research.engine.reuse import Reuse
 from research.learners.knn import KNN
 from research.learners.pca import PCA
 

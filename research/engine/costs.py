@@ -1,0 +1,46 @@
+"""What a traced function computes, in bytes. The plan goes by these, and never by a timing."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.extend
+
+# The turns that a loop is taken to make, where its data decides.
+TURNS = 16
+
+
+def size(tree: Any) -> int:
+    """Of arrays, or of their shapes."""
+    shaped = (leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in shaped)
+
+
+def written(equation: Any) -> int:
+    """Every value in it once, which bounds its memory from above."""
+    if inner := _inner(equation):
+        return sum(written(each) for jaxpr in inner for each in jaxpr.eqns)
+    return _of(equation.outvars)
+
+
+def work(jaxpr: Any) -> int:
+    """In rough proportion to its time: what each turn of each loop writes, or sums over."""
+    total = 0
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        if inner := _inner(equation):
+            turns = TURNS if name == "while" else equation.params.get("length", 1)
+            total += turns * sum(map(work, inner))
+        else:
+            reads_all = name.startswith(("dot", "conv_", "reduce", "arg"))
+            total += _of(equation.outvars) + reads_all * _of(equation.invars)
+    return total
+
+
+def _inner(equation: Any) -> list[Any]:
+    return list(jax.extend.core.jaxprs_in_params(equation.params))
+
+
+def _of(variables: Iterable[Any]) -> int:
+    return size([variable.aval for variable in variables])
