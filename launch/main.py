@@ -107,6 +107,8 @@ def _report_unraisable(failure: Any) -> None:
 def main() -> None:
     sys.unraisablehook = _report_unraisable
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own logging
+    # OpenBLAS's idle threads would spin for 2²⁶ cycles after each call, on cores that XLA needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     if os.environ.get("ABLAX_COORDINATOR"):
         # Gloo announces each connection on standard output, which is the table's.
         sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)

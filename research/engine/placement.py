@@ -21,9 +21,10 @@ _ACCELERATOR_LANES = 1024
 # Splitting a batch pays once each device computes this much more than it must exchange.
 _SPLIT_BYTES = 64 * 2**20
 # A network that computes more than this for each row outgrows a core's cache on a larger tile.
-_HEAVY_ROW_BYTES, _HEAVY_TILE = 2**16, 64
-# One call measures at most this many tiles, rows and stored bytes, so a signal is soon heard.
-_CALL_TILES, _CALL_ROWS, _CALL_BYTES = 8, 2048, 2**22
+_HEAVY_ROW_BYTES, _HEAVY_TILE = 2**16, 128
+# One call measures at most this many rows and stored bytes, so a signal is soon heard; on a CPU,
+# no more rows than a step would compute that much for.
+_CALL_ROWS, _CALL_BYTES, _CPU_CALL_BYTES = 2048, 2**22, 2**33
 
 
 class Tiling(NamedTuple):
@@ -120,13 +121,14 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
 def _tiling(group: Group, form: Form, devices: int) -> Tiling:
     template, train = group.template, group.sketch.train
     rows, budget = template.tile(train), template.budget(train)
+    most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
     if form == "cpu" and _row_bytes(group) > _HEAVY_ROW_BYTES:
-        rows = min(rows, _HEAVY_TILE)
+        affordable = max(int(_CPU_CALL_BYTES / _row_bytes(group)), 1)
+        rows, most = min(rows, _HEAVY_TILE, affordable), min(most, affordable)
     # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
     sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}
-    most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
     # A split's last call is filled up, which must stay a small part of the work.
-    count = max(1, min(_CALL_TILES, min(most, max(sizes.values()) // 64) // rows))
+    count = max(1, min(most, max(sizes.values()) // 32) // rows)
     calls = {name: math.ceil(sizes.get(name, 0) / (rows * count)) for name in template.splits}
     reviews = budget.validate * (budget.usual or budget.steps) // budget.every
     return Tiling(rows, count, sum(calls.values()) + reviews * calls.get("val", 0))

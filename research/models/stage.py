@@ -5,7 +5,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from research.models import forms, layers, pooling, shards, tiles, windows
 
@@ -51,4 +51,4 @@ def _fused(weights: Any, x: Array, padding: str, activation: str, pool: str) -> 
         x = activate(windows.maximum(z) + bias)
     else:
         x = windows.maximum(activate(z + bias))
-    return x.swapaxes(0, 3)
+    return lax.optimization_barrier(x).swapaxes(0, 3)
