@@ -27,11 +27,11 @@ def put(tree: Any, sharding: NamedSharding) -> Any:
 def fetch(tree: Any) -> Any:
     """All of it, in NumPy, in every process. All must call it."""
     leaves, structure = jax.tree.flatten(tree)
-    # An exchange costs milliseconds however small, so arrays that are alike share one.
+    # An exchange costs milliseconds however small, so arrays that are split alike share one.
     alike: dict[Any, list[int]] = {}
     for index, a in enumerate(leaves):
         if isinstance(a, jax.Array) and not a.is_fully_addressable:
-            alike.setdefault((a.shape, a.dtype, a.sharding), []).append(index)
+            alike.setdefault(a.sharding, []).append(index)
     for indices in alike.values():
         for index, whole in zip(indices, _gathered([leaves[i] for i in indices]), strict=True):
             leaves[index] = whole
@@ -74,19 +74,28 @@ def feed(
             yield jax.make_array_from_single_device_arrays(whole, sharding, parts), rows
 
 
-def _gathered(arrays: list[Any]) -> np.ndarray:
-    """Arrays of one shape and sharding, whole and stacked."""
+def _gathered(arrays: list[Any]) -> list[np.ndarray]:
+    """Arrays of one sharding, whole. They travel as one row of bytes for each device."""
     mesh, spec = arrays[0].sharding.mesh, arrays[0].sharding.spec
-    parts = [
-        jax.device_put(np.stack([shard.data for shard in shards]), shards[0].device)
-        for shards in zip(*(a.addressable_shards for a in arrays), strict=True)
-    ]
-    shape, sharding = (
-        (len(arrays), *arrays[0].shape),
-        NamedSharding(mesh, PartitionSpec(None, *spec)),
-    )
-    stacked = jax.make_array_from_single_device_arrays(shape, sharding, parts)
-    return np.asarray(_gatherer(mesh)(stacked).addressable_data(0))
+    grid = [mesh.shape[axis] if axis else 1 for axis in spec]
+    blocks = [a.sharding.shard_shape(a.shape) for a in arrays]
+    ends = np.cumsum([a.addressable_data(0).nbytes for a in arrays]).tolist()
+    # Few different lengths, since each is compiled.
+    length = max(ends[-1], min(8 ** -(-ends[-1].bit_length() // 3), 2**21))
+    parts = []
+    for shards in zip(*(a.addressable_shards for a in arrays), strict=True):
+        own = [np.asarray(shard.data).ravel().view(np.uint8) for shard in shards]
+        row = np.concatenate([*own, np.zeros(length - ends[-1], np.uint8)])
+        parts.append(jax.device_put(row.reshape(*[1] * len(grid), -1), shards[0].device))
+    rows = jax.make_array_from_single_device_arrays((*grid, length), arrays[0].sharding, parts)
+    pieces = np.split(np.asarray(_gatherer(mesh)(rows).addressable_data(0)), ends, axis=-1)
+    found = []
+    for array, block, piece in zip(arrays, blocks, pieces, strict=False):
+        whole = piece.copy().view(array.dtype).reshape(*grid, *block)
+        # Each axis of the grid goes before the axis that it cuts.
+        whole = np.moveaxis(whole, range(len(grid)), range(0, 2 * len(grid), 2))
+        found.append(whole.reshape(array.shape))
+    return found
 
 
 @functools.cache
