@@ -14,7 +14,7 @@ def report(run: str) -> Timing:
 
 
 def within_a_run(experiment: str) -> Timing:
-    """CPU time, from importing Matplotlib to writing the last file."""
+    """CPU time to draw and write it. Matplotlib was imported while the programs compiled."""
     from unittest import mock
 
     import research

@@ -1,6 +1,7 @@
 """Members over two processes, and what checkpoints and logging cost. It needs Linux."""
 
 import collections
+import concurrent.futures
 import os
 import time
 from typing import Any
@@ -30,6 +31,17 @@ def on_cores(count: int) -> Timing:
         *launcher, "run", *_study(20), *flags, before=["taskset", "-c", cores]
     )
     return timing._replace(result=scores.best_setting(commands.results("w"), []))
+
+
+def apart() -> Timing:
+    """Two commands with half the seeds each, which never wait for each other: the limit."""
+
+    def half(core: int) -> Timing:
+        flags = ["--seeds", str(SEEDS // 2), "--workdir", f"w{core}", "--no_report"]
+        return commands.command("run", *_study(20), *flags, before=["taskset", "-c", str(core)])
+
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        return max(pool.map(half, sorted(os.sched_getaffinity(0))[:2]), key=lambda t: t.seconds)
 
 
 def overheads() -> Timing:
@@ -76,6 +88,11 @@ ROWS = [
     Row(
         "8 MLPs on MNIST for 20 epochs over 2 processes, a core each",
         Side("Ablax", on_cores, (2,)),
+        (Side("one process on one core", on_cores, (1,)),),
+    ),
+    Row(
+        "the same as two separate commands",
+        Side("Ablax", apart),
         (Side("one process on one core", on_cores, (1,)),),
     ),
     Row("the same for 12 epochs in one process, checkpoints every 5 s", Side("Ablax", overheads)),

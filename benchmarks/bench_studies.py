@@ -87,6 +87,14 @@ ROWS = [
         2,
         ["per core"],
     ),
+    row(
+        "2 ResNet-20s on 10,000 images of 32 × 32, 5 epochs",
+        recipe("resnet", {"data.source": f"images-{sized(10_000, 60)}-32.npz"}, "adam", 5, 64)
+        | {"model.depth": sized(20, 8)},
+        {"optimizer.lr": [1e-3, 3e-3]},
+        1,
+        ["per core"],
+    ),
     Row(
         "compare: 1,000 rows by 20 columns, 5 folds",
         Side("Ablax", compare, (TABLE,)),

@@ -1,6 +1,6 @@
 """Runs benchmarks, appends each finished row to a file of JSON lines, and prints Markdown tables.
 
-  run.py                       every suite but gpu, imagenet and large, for 27 minutes at most
+  run.py                       every suite but gpu, imagenet and large: most of an hour
   run.py steps,studies LeNet   those suites' rows whose names have that word
   run.py steps LeNet --ours    Ablax's side again, against the peers' latest times
   run.py --tables              only print the latest results
@@ -25,9 +25,8 @@ import markdown_tables
 from harness import Row, Side
 
 ON_REQUEST = ("gpu", "imagenet", "large")
-# The most wanted first, since a run of all suites stops at its deadline, in seconds.
+# The most wanted first, for a run that is given a deadline.
 FIRST = ("studies", "steps", "classical", "scaling", "commands", "baselines", "tables", "report")
-DEADLINE = 1600
 MACHINE = Row("rates", Side("machine", "machine:rates"))
 
 
@@ -44,12 +43,14 @@ class Session:
         print(f"{suite}: {row.name}", file=sys.stderr, flush=True)
         if self._end - time.monotonic() < 10:
             return print("  not run: no time is left", file=sys.stderr)
-        start, sides = time.monotonic(), [self._measure(row, row.ours)]
+        start, wanted = time.monotonic(), (row.ours, *row.peers * (not self._args.ours))
+        rounds = [
+            [self._measure(row, side, turn) for side in wanted] for turn in range(self._args.rounds)
+        ]
+        sides = [_quickest(each) for each in zip(*rounds, strict=True)]
         if self._args.ours:
             earlier = self.latest.get((suite, row.name), {}).get("sides", [])
             sides += [side | {"earlier": True} for side in earlier[1:]]
-        else:
-            sides += [self._measure(row, peer) for peer in row.peers]
         record = {"suite": suite, "row": row.name, "unit": row.unit, "sides": sides}
         record |= {"took": time.monotonic() - start, "at": time.strftime("%F %T")}
         self.latest[suite, row.name] = record
@@ -57,17 +58,25 @@ class Session:
             file.write(json.dumps(record) + "\n")
         return None
 
-    def _measure(self, row: Row, side: Side) -> dict[str, Any]:
-        if side.call not in self._measured:
+    def _measure(self, row: Row, side: Side, turn: int) -> dict[str, Any]:
+        if (side.call, turn) not in self._measured:
             limit = max(1, min(row.limit or self._args.limit, self._end - time.monotonic()))
-            self._measured[side.call] = harness.measure(side, limit)
-        found = {"name": side.name, **self._measured[side.call]}
+            self._measured[side.call, turn] = harness.measure(side, limit)
+        found = {"name": side.name, **self._measured[side.call, turn]}
         self.failures += "failed" in found
         said = found.get("failed") or markdown_tables.line(found, row.unit)
         print(
             f"  {side.name}: {'FAILED ' * ('failed' in found)}{said}", file=sys.stderr, flush=True
         )
         return found
+
+
+def _quickest(runs: tuple[dict[str, Any], ...]) -> dict[str, Any]:
+    """The run that other work on the machine disturbed least, and the least of each variant."""
+    if failed := [run for run in runs if "failed" in run]:
+        return failed[0]
+    variants = {name: min(r["variants"][name] for r in runs) for name in runs[0]["variants"] or ()}
+    return min(runs, key=lambda run: run["seconds"]) | {"variants": variants}
 
 
 def parse() -> argparse.Namespace:
@@ -80,14 +89,14 @@ def parse() -> argparse.Namespace:
     add("--ours", action="store_true", help="measure only Ablax's side")
     add("--tables", action="store_true", help="measure nothing")
     add("--smoke", action="store_true", help="tiny sizes, which show only that each side runs")
+    add("--rounds", type=int, default=1, metavar="N", help="of the sides in turn; the best counts")
     add("--seed", type=int, default=0, help="draws the random shapes")
     add("--limit", type=float, default=300, metavar="SECONDS", help="for each side")
-    add("--deadline", type=float, metavar="SECONDS", help=f"default: {DEADLINE} for all, else none")
+    add("--deadline", type=float, default=math.inf, metavar="SECONDS", help="for the whole run")
     add("--results", type=pathlib.Path, metavar="FILE", help="default: in runs/benchmarks")
     args = parser.parse_args()
     known = sorted(file.stem.removeprefix("bench_") for file in harness.HERE.glob("bench_*.py"))
     usual = [name for name in dict.fromkeys([*FIRST, *known]) if name not in ON_REQUEST]
-    args.deadline = args.deadline or (DEADLINE if args.suites == "all" else math.inf)
     args.suites = usual if args.suites == "all" else args.suites.split(",")
     if set(args.suites) - set(known):
         parser.error(f"the suites are {', '.join(known)}")
