@@ -73,8 +73,7 @@ class Program:
             (lanes, self.carry, fed, data, span),
             (_BY_MEMBER, _BY_MEMBER, self._fed_spec, _WHOLE, _WHOLE),
             partitioned=placement.splits_batch,
-            # The span of steps is one of the loops whose turns `costs.work` guesses.
-            calls=(budget.usual or budget.steps) / costs.TURNS,
+            steps=budget.usual or budget.steps,
             donate_argnums=1,
         )
         self._snapshot, self.snapshot_shapes = self._build(
@@ -191,9 +190,13 @@ class Program:
         out_spec: PartitionSpec = _BY_MEMBER,
         partitioned: bool = False,
         calls: float = 1,
+        steps: int | None = None,
         **options: Any,
     ) -> tuple[Any, Any]:
-        """Its compiled form to come, while the next is traced, and its result's shapes."""
+        """Its compiled form to come, while the next is traced, and its result's shapes.
+
+        A wave makes that many `calls` of it; or, if it is a loop, takes that many `steps` in it.
+        """
         mesh, form = self._placement.mesh, self._placement.form
         by_hand = tuple(_BY_MEMBER if s == _BY_BOTH else s for s in specs) if partitioned else specs
         sharded = jax.shard_map(
@@ -205,9 +208,10 @@ class Program:
             check_vma=False,
         )
         into, out = jax.tree.map(self._sharding, (specs, out_spec))
-        with forms.use(form):
+        with forms.use(form, steps or 1):
             jitted = jax.jit(sharded, in_shardings=into, out_shardings=out, **options)
             traced = jitted.trace(*arguments)
             lowered = traced.lower()
-        settings = runtime.compiler_options(mesh.local_devices, calls * costs.work(traced.jaxpr))
+        work = costs.work(traced.jaxpr) * (calls if steps is None else steps / costs.TURNS)
+        settings = runtime.compiler_options(mesh.local_devices, work)
         return self._pool.submit(lowered.compile, settings), outline.abstract(lowered.out_info)

@@ -21,8 +21,8 @@ _CHUNK_BYTES, _LEAST_CHUNK = 2**17, 8
 # XLA's fastest kernel takes only convolutions with more channels than this, in or out, whose
 # window and output are no larger than their input.
 _FEW_CHANNELS = 16
-# From this many multiplications up, halving them repays the longer compiling.
-_MANY_PRODUCTS = 2**27
+# Halving a layer's multiplications pays from this many in a step, and in all steps together.
+_LARGE_STEP, _LONG_RUN = 2**27, 2**36
 
 
 class _Geometry(NamedTuple):
@@ -33,7 +33,13 @@ class _Geometry(NamedTuple):
 
 
 def convolve(
-    x: Array, kernel: Array, strides: Sequence[int], padding: str | Padding, **options: Any
+    x: Array,
+    kernel: Array,
+    strides: Sequence[int],
+    padding: str | Padding,
+    *,
+    steps: int = 1,
+    **options: Any,
 ) -> Array:
     """`lax.conv_general_dilated`, called as `nn.Conv` calls it.
 
@@ -42,6 +48,7 @@ def convolve(
     Args:
         x: [batch, *space, in].
         kernel: [*window, in / groups, out].
+        steps: how many times it will run.
     """
 
     def stock() -> Array:
@@ -63,6 +70,8 @@ def convolve(
     )
     if row:
         return _grouped(x[:, None], kernel[None], groups, at)[:, 0]
+    if groups == 1 and _is_worth_halving(x, kernel, at, steps):
+        return _halved(x, kernel, at)
     return _grouped(x, kernel, groups, at)
 
 
@@ -76,7 +85,7 @@ def _grouped(x: Array, kernel: Array, groups: int, at: _Geometry) -> Array:
         if (kernel.shape[:2], at.strides, at.padding) == ((1, 1), (1, 1), ((0, 0), (0, 0))):
             rows = x.reshape(-1, x.shape[3])
             return jnp.dot(rows, kernel[0, 0], precision=at.precision).reshape(*x.shape[:3], -1)
-        return (_halved if _is_worth_halving(x, kernel, at) else _convolve)(x, kernel, at)
+        return _convolve(x, kernel, at)
     height, width, inputs, outputs = kernel.shape
     if inputs == 1 and at.dilation == (1, 1) and height * width <= windows.MOST_CELLS:
         # Depthwise: there is no sum over channels to make a matrix product of.
@@ -196,25 +205,18 @@ def _kernel_gradient_by_chunks(kernel: Array, x: Array, dy: Array, at: _Geometry
 _convolve.defvjp(lambda x, kernel, at: (_convolve(x, kernel, at), (x, kernel)), _gradients)
 
 
-def _is_worth_halving(x: Array, kernel: Array, at: _Geometry) -> bool:
+def _is_worth_halving(x: Array, kernel: Array, at: _Geometry, steps: int) -> bool:
     suits = len(kernel) == 3 and at.padding[0] == at.strides == at.dilation == (1, 1)
-    is_large = x.size // x.shape[3] * kernel.size >= _MANY_PRODUCTS and x.shape[1] >= 7
+    products = x.size // x.shape[3] * kernel.size
+    is_large = products >= _LARGE_STEP and products * steps >= _LONG_RUN and x.shape[1] >= 7
     return suits and is_large and min(kernel.shape[2:]) >= 32 and x.dtype == jnp.float32
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _halved(x: Array, kernel: Array, at: _Geometry) -> Array:
-    """By Winograd's method in training. Nothing else runs often enough to repay its compiling."""
-    return _convolve(x, kernel, at)
-
-
+# Jitted so that layers of one shape are traced once.
 @functools.partial(jax.jit, static_argnums=2)
-def _halved_forward(x: Array, kernel: Array, at: _Geometry) -> tuple[Array, Any]:
+def _halved(x: Array, kernel: Array, at: _Geometry) -> Array:
     along_rows = functools.partial(_convolve, at=at._replace(padding=((0, 0), at.padding[1])))
-    return jax.vjp(functools.partial(winograd.convolve, along_rows), x, kernel)
-
-
-_halved.defvjp(_halved_forward, jax.jit(lambda at, pull_back, dy: pull_back(dy), static_argnums=0))
+    return winograd.convolve(along_rows, x, kernel)
 
 
 def _input_gradient(x: Array, kernel: Array, dy: Array, at: _Geometry) -> Array:

@@ -13,7 +13,7 @@ from research.models import convolution
 Form = Literal["plain", "cpu"]
 
 # Part of jit's cache key, so a function traced in one form is not reused for another.
-_FORM = jax.make_user_context("plain")
+_FORM, _STEPS = jax.make_user_context("plain"), jax.make_user_context(1)
 
 
 def current() -> Form:
@@ -21,9 +21,9 @@ def current() -> Form:
 
 
 @contextlib.contextmanager
-def use(form: Form) -> Iterator[None]:
-    """Layers traced inside this block take that form."""
-    with _FORM(form), nn.intercept_methods(_supply_convolution):
+def use(form: Form, steps: int = 1) -> Iterator[None]:
+    """Layers traced inside this block take that form. Many `steps` repay a longer compiling."""
+    with _FORM(form), _STEPS(steps), nn.intercept_methods(_supply_convolution):
         yield
 
 
@@ -45,7 +45,8 @@ def _supply_convolution(method: Callable[..., Any], args: Any, kwargs: Any, cont
     if not (is_stock and context.method_name == "__call__" and current() == "cpu"):
         return method(*args, **kwargs)
     # Modules are frozen, and a clone would not own this one's parameters.
-    object.__setattr__(conv, "conv_general_dilated", convolution.convolve)
+    convolve = functools.partial(convolution.convolve, steps=_STEPS.value)
+    object.__setattr__(conv, "conv_general_dilated", convolve)
     try:
         return method(*args, **kwargs)
     finally:

@@ -111,13 +111,23 @@ def test_special_cases_equal_plain(conv, shape, monkeypatch):
 
 @pytest.mark.parametrize(("window", "height"), [((3, 3), 8), ((3, 2), 7), ((3, 1), 13)])
 def test_winograds_method_trains_as_the_plain_form_does(window, height, monkeypatch):
-    monkeypatch.setattr(convolution, "_MANY_PRODUCTS", 1)
+    monkeypatch.setattr(convolution, "_LARGE_STEP", 1)
+    monkeypatch.setattr(convolution, "_LONG_RUN", 1)
     rng, conv = np.random.default_rng(0), nn.Conv(33, window)
     x = normal(rng, 2, height, 5, 32)
     parameters = random_parameters(rng, conv, x, members=(2,))
     assert_forms_agree(jax.vmap(conv.apply, (0, None)), parameters, x / 4)
     with forms.use("cpu"):
         assert f"tensor<1x{window[1]}x32x33xf32>" in lowered_gradient(conv, x)
+
+
+def test_only_a_long_run_compiles_winograds_method():
+    def is_halved(steps):
+        with forms.use("cpu", steps):
+            x = np.zeros((64, 16, 16, 32), np.float32)
+            return "tensor<1x3x32x32xf32>" in lowered_gradient(nn.Conv(32, (3, 3)), x)
+
+    assert is_halved(10_000) and not is_halved(100)
 
 
 def test_gradient_of_a_gradient_equals_plain():
