@@ -133,6 +133,18 @@ def _trimmed(x: Array, kernel: Array, at: _Geometry) -> tuple[Array, _Geometry]:
     return kernel[tuple(kept)], at._replace(padding=tuple(padding))
 
 
+def _aligned(x: Array, kernel: Array) -> tuple[Array, Array]:
+    """With channels of zeros, where the fastest kernel would else work through a remainder.
+
+    It takes outputs 64 at a time; fewer, 32 or 16 at a time, and then inputs in twos or fours.
+    """
+    inputs, outputs = kernel.shape[2:]
+    more = -outputs % 32 if outputs > 24 and outputs % 32 > 16 else 0
+    fill = -inputs % 4 if inputs > 1 and (outputs + more) % 64 else 0
+    x = jnp.pad(x, [(0, 0)] * 3 + [(0, fill)])
+    return x, jnp.pad(kernel, [(0, 0), (0, 0), (0, fill), (0, more)])
+
+
 def _repadded(x: Array, kernel: Array, at: _Geometry) -> tuple[Array, _Geometry]:
     """The same convolution as the fastest kernel wants it, perhaps with a spare last row."""
     size, written, left = _size(x, kernel, at), [], []
@@ -154,7 +166,9 @@ def _convolve(x: Array, kernel: Array, at: _Geometry) -> Array:
     if (count := _together(x, kernel, at)) > 1:
         y = _convolve(x, _widen(kernel, count), at._replace(strides=(1, count)))
         return y.reshape(len(x), *size, -1)
+    outputs = kernel.shape[3]
     if max(kernel.shape[2:]) > _FEW_CHANNELS:
+        x, kernel = _aligned(x, kernel)
         x, at = _repadded(x, kernel, at)
 
     # vmap's own rule makes a grouped convolution, which is ten times slower than a loop.
@@ -173,7 +187,7 @@ def _convolve(x: Array, kernel: Array, at: _Geometry) -> Array:
         )
         return lax.optimization_barrier(y)
 
-    return channels_last(x, kernel)[:, : size[0]]
+    return channels_last(x, kernel)[:, : size[0], :, :outputs]
 
 
 def _gradients(at: _Geometry, saved: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:

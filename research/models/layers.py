@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from research.keys import Key
+from research.models import forms
 from research.models.batch_norm import BatchNorm
 
 Activation = Annotated[
@@ -60,8 +61,12 @@ def widen(x: Array) -> Array:
 def local_response_norm(x: Array) -> Array:
     """a / (2 + 1e-4 Σ a²)^0.75, summed over 5 neighbouring channels (Krizhevsky et al., 2012)."""
     a = widen(x)
-    squares = jnp.pad(a * a, [(0, 0)] * (x.ndim - 1) + [(2, 2)])
-    total = sum(squares[..., i : i + x.shape[-1]] for i in range(5))
+    if forms.current() == "cpu":  # XLA does not vectorise shifts along the channels
+        channels = jnp.arange(x.shape[-1])
+        total = a * a @ (abs(channels[:, None] - channels) <= 2).astype(a.dtype)
+    else:
+        squares = jnp.pad(a * a, [(0, 0)] * (x.ndim - 1) + [(2, 2)])
+        total = sum(squares[..., i : i + x.shape[-1]] for i in range(5))
     root = jax.lax.rsqrt(2 + 1e-4 * total)  # two roots are several times faster than a power
     return (a * root * jnp.sqrt(root)).astype(x.dtype)
 

@@ -17,18 +17,19 @@ Padding = str | windows.Padding
 
 
 def max_pool(x: Array, window: Sides, strides: Sides, padding: Padding = "VALID") -> Array:
-    is_usual = x.ndim - 2 == len(window) <= 2 and math.prod(window) <= windows.MOST_CELLS
-    fits = padding == "SAME" or all(k <= n for k, n in zip(window, x.shape[1:], strict=False))
-    if forms.current() == "plain" or not (is_usual and fits):
+    if not _has_cpu_form(x, window, padding):
         return nn.max_pool(x, window, strides, padding)
     return windows.maximum(jnp.stack(windows.slide(x, window, strides, padding, -jnp.inf)))
 
 
 def mean_pool(x: Array, window: Sides, strides: Sides, padding: Padding = "VALID") -> Array:
-    mean = nn.avg_pool(
-        layers.widen(x), window, strides, padding, count_include_pad=padding == "VALID"
-    )
-    return mean.astype(x.dtype)
+    wide = layers.widen(x)
+    if not _has_cpu_form(x, window, padding):
+        mean = nn.avg_pool(wide, window, strides, padding, count_include_pad=padding == "VALID")
+        return mean.astype(x.dtype)
+    ones = jnp.ones((1, *x.shape[1:-1], 1), wide.dtype)
+    total, count = (sum(windows.slide(a, window, strides, padding)) for a in (wide, ones))
+    return jnp.divide(total, count).astype(x.dtype)
 
 
 def stochastic_pool(
@@ -50,3 +51,9 @@ def stochastic_pool(
         picked = jnp.where((point >= 0) & (a != 0), a, picked)
         point -= jnp.abs(a)
     return picked.astype(x.dtype)
+
+
+def _has_cpu_form(x: Array, window: Sides, padding: Padding) -> bool:
+    is_usual = x.ndim - 2 == len(window) <= 2 and math.prod(window) <= windows.MOST_CELLS
+    fits = padding == "SAME" or all(k <= n for k, n in zip(window, x.shape[1:], strict=False))
+    return forms.current() == "cpu" and is_usual and fits

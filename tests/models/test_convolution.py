@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from research.models import convolution, forms, pooling
+from research.models import convolution, forms, layers, pooling
 from research.models.batch_norm import BatchNorm
 
 # These programs run once on tiny inputs, so optimising their machine code would only cost time.
@@ -96,6 +96,7 @@ SPECIAL_CASES = {
     "window over the map": (nn.Conv(34, (5, 5), feature_group_count=2), (2, 2, 3, 4)),
     "one pixel": (nn.Conv(3, (3, 3)), (2, 1, 1, 2)),
     "pointwise": (nn.Conv(3, (1, 1)), (2, 3, 4, 2)),
+    "odd channels": (nn.Conv(27, (3, 3)), (3, 4, 5, 19)),
     "two pixels together": (nn.Conv(16, (3, 3)), (2, 3, 18, 9)),
     "four, and eight backwards": (nn.Conv(6, (2, 4)), (2, 3, 16, 3)),
 }
@@ -128,6 +129,11 @@ def test_only_a_long_run_compiles_winograds_method():
             return "tensor<1x3x32x32xf32>" in lowered_gradient(nn.Conv(32, (3, 3)), x)
 
     assert is_halved(10_000) and not is_halved(100)
+
+
+def test_cpu_local_response_norm_equals_plain():
+    x = 30 * normal(np.random.default_rng(0), 2, 3, 7)
+    assert_forms_agree(layers.local_response_norm, x)
 
 
 def test_gradient_of_a_gradient_equals_plain():
