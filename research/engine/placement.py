@@ -18,8 +18,9 @@ from research.models.forms import Form
 _CPU_STEP_BYTES = 32 * 2**20
 _CPU_LANES = 128
 _ACCELERATOR_LANES = 1024
-# Splitting a batch pays once each device computes this much more than it must exchange.
-_SPLIT_BYTES = 64 * 2**20
+# Splitting a batch pays once each device computes this much, and this many times the state that
+# it must exchange and update. A CPU's exchanges start sooner, and take longer.
+_SPLIT, _CPU_SPLIT = (64 * 2**20, 1), (12 * 2**20, 6)
 # A network that computes more than this for each row outgrows a core's cache on a larger tile.
 _HEAVY_ROW_BYTES, _HEAVY_TILE = 2**16, 128
 # One call measures at most this many rows and stored bytes, so a signal is soon heard; on a CPU,
@@ -162,7 +163,8 @@ def _pays(group: Group, devices: int) -> bool:
     if hosts.count() > 1 and group.sketch.train.is_streamed:
         return True  # the hosts then share the decoding
     each = _row_bytes(group) * group.outline.batch_rows / devices
-    return each >= _SPLIT_BYTES + group.outline.state_bytes
+    least, times = _CPU_SPLIT if _devices(group)[0].platform == "cpu" else _SPLIT
+    return each >= least + times * group.outline.state_bytes
 
 
 def _devices(group: Group) -> list[Any]:
