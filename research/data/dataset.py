@@ -91,6 +91,13 @@ class Dataset:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    @functools.cached_property
+    def identity(self) -> str:
+        """`digest` knows a streamed folder by names, sizes and a sample. This sees every byte."""
+        lazy = (rows.x for rows in self.rows.values() if isinstance(rows.x, Encoded))
+        sums = b"".join(x.store.checksums(x.rows).tobytes() for x in lazy)
+        return hashlib.sha256(self.digest.encode() + sums).hexdigest() if sums else self.digest
+
     @property
     def conventions(self) -> dict[str, Any]:
         """What new inputs must agree with: how large values get, and how files were read."""

@@ -27,6 +27,9 @@ class Store(Protocol):
     def digest(self) -> str:
         """Of what is stored, and not of where."""
 
+    def checksums(self, rows: np.ndarray) -> np.ndarray:
+        """Of each of those files; or of none, if `digest` covers every byte."""
+
     def open(self, index: int) -> IO[bytes]: ...
 
     def name(self, index: int) -> str: ...

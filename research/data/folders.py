@@ -2,22 +2,25 @@
 
 import array
 import collections
+import concurrent.futures
 import functools
 import hashlib
 import os
 import pathlib
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
 
 import numpy as np
 
-from research.data import decoding
+from research.data import cache, decoding
 from research.data.encoded import spread
 from research.errors import InputError
 
 MAX_FILES = 20_000_000
 MAX_FILE_BYTES = 10**9
+_READERS = 8  # they wait for the disk, and not for a core
 
 # What operating systems, archivers and file servers leave behind, besides hidden files.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
@@ -30,19 +33,22 @@ class Files:
         self.root, self._absolute = root, os.path.abspath(root)
         # One block of text, since a million separate strings take a hundred megabytes.
         self._text, self._ends, sizes = bytearray(), array.array("q", [0]), array.array("q")
+        changed = array.array("q")
         for index, name in enumerate(names):
             if index == MAX_FILES:
                 raise InputError(f"{root} has over {MAX_FILES:,} images, the limit; give a part")
             self._text += os.fsencode(name)
             self._ends.append(len(self._text))
             try:
-                sizes.append(os.stat(f"{self._absolute}/{name}").st_size)
+                stat = os.stat(f"{self._absolute}/{name}")
             except OSError as error:
                 problem = f"cannot read {self.describe(index)} ({error.strerror})"
                 raise InputError(f"{problem}; replace or remove it") from None
-            if sizes[-1] > MAX_FILE_BYTES:
+            if stat.st_size > MAX_FILE_BYTES:
                 raise InputError(f"{self.describe(index)} is over the limit of 1 GB; shrink it")
-        self.sizes = np.array(sizes, np.int64)
+            sizes.append(stat.st_size)
+            changed.append(stat.st_ctime_ns)  # which, unlike the time of writing, no copy preserves
+        self.sizes, self._changed = np.array(sizes, np.int64), np.array(changed, np.int64)
 
     @functools.cached_property
     def digest(self) -> str:
@@ -51,9 +57,25 @@ class Files:
             digest.update(self.name(index).encode() + b"\0")
         # Uncompressed images all have one size, so a few are read to tell such sets apart.
         for index in spread(len(self.sizes), 16):
-            with decoding.naming(functools.partial(self.describe, index)), self.open(index) as file:
-                digest.update(file.read())
+            digest.update(self._read(index))
         return digest.hexdigest()
+
+    def checksums(self, rows: np.ndarray) -> np.ndarray:
+        """A file is read only if it has changed since it was last read here."""
+        import tqdm
+
+        kept = cache.Entry("folders", (self._absolute, hashlib.sha256(self._text).hexdigest()))
+        known = kept.load() or {name: np.full_like(self.sizes, -1) for name in ("changed", "sums")}
+        unread = rows[known["changed"][rows] != self._changed[rows]]
+        bar = tqdm.tqdm(desc="reading, once", total=len(unread), leave=False, delay=3)
+        with concurrent.futures.ThreadPoolExecutor(_READERS) as pool, bar:
+            for some in np.array_split(unread, len(unread) // 1024 + 1):
+                known["sums"][some] = list(pool.map(lambda at: zlib.crc32(self._read(at)), some))
+                bar.update(len(some))
+        if len(unread):
+            known["changed"][unread] = self._changed[unread]
+            kept.save(known)
+        return known["sums"][rows].astype("<u4")
 
     def open(self, index: int) -> IO[bytes]:
         return open(f"{self._absolute}/{self._stored_name(index)}", "rb")
@@ -63,6 +85,10 @@ class Files:
 
     def describe(self, index: int) -> str:
         return str(self.root / self.name(index))
+
+    def _read(self, index: int) -> bytes:
+        with decoding.naming(functools.partial(self.describe, index)), self.open(index) as file:
+            return file.read()
 
     def _stored_name(self, index: int) -> str:
         return os.fsdecode(bytes(self._text[self._ends[index] : self._ends[index + 1]]))

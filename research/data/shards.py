@@ -7,14 +7,12 @@ import hashlib
 import io
 import os
 import struct
-import tempfile
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
-import platformdirs
 
+from research.data import cache
 from research.errors import InputError
 from research.host import cores
 
@@ -51,20 +49,13 @@ class Shard:
         with self._blamed():
             stat = self.path.stat()
             changed = stat.mtime if "://" in str(self.path) else os.stat(self.path).st_mtime_ns
-        key = repr((1, str(self.path), stat.length, changed, self.count, list(self._columns)))
-        name = hashlib.sha256(key.encode()).hexdigest()
-        kept = platformdirs.user_cache_path("ablax") / "shards" / f"{name}.npz"
-        try:
-            with kept.open("rb") as file:
-                self.index = dict(np.load(file, allow_pickle=False))
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        key = 1, str(self.path), stat.length, changed, self.count, list(self._columns)
+        kept = cache.Entry("shards", key)
+        if (index := kept.load()) is None:
             with self._blamed():
-                self.index = self._make_index()
-            with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-                kept.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.NamedTemporaryFile(dir=kept.parent, delete=False) as new:
-                    np.savez(new, allow_pickle=False, **self.index)
-                os.replace(new.name, kept)
+                index = self._make_index()
+            kept.save(index)
+        self.index = index
         return self.index
 
     def record(self, number: int) -> bytes:
@@ -146,6 +137,9 @@ class Records:
     def digest(self) -> str:
         content = np.stack([self.sizes, self._joined("checksums")]).astype("<i8")
         return hashlib.sha256(self._key.encode() + content.tobytes()).hexdigest()
+
+    def checksums(self, rows: np.ndarray) -> np.ndarray:
+        return np.zeros(0, np.uint32)
 
     def open(self, index: int) -> IO[bytes]:
         shard, number = self._find(index)

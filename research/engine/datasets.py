@@ -73,7 +73,7 @@ class Datasets:
             self._sketches[key] = Sketch(
                 settled,
                 outline.abstract(found.on_device(learner.dtype)),
-                found.digest,
+                found.identity,
                 found.digest,
                 {name: len(rows.x) for name, rows in found.rows.items()},
                 found.describe(),

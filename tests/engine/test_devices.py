@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import shutil
 import signal
 import types
 
@@ -14,7 +15,7 @@ from PIL import Image
 
 import research
 from research import api
-from research.data import encoded, reading
+from research.data import encoded, folders, reading
 from research.engine import hosts, member, placement, study, sweep
 from research.engine.program import Program
 
@@ -113,6 +114,29 @@ def test_streamed_and_resident_members_see_the_same_batches(tmp_path):
     for resident, streamed in zip(members[:2], members[2:], strict=True):
         np.testing.assert_allclose(streamed.curve["loss"], resident.curve["loss"], rtol=1e-5)
         assert streamed.metrics == pytest.approx(resident.metrics, rel=1e-4)
+
+
+def test_an_edit_that_keeps_a_streamed_files_size_makes_other_members(tmp_path, monkeypatch):
+    def paint(index, shade):
+        Image.new("L", (8, 8), shade).save(tmp_path / "pictures" / "ab"[index % 2] / f"{index}.bmp")
+
+    def identity(folder="pictures"):
+        found = resolved("mlp", f"data.source={folder}", "data.stream=true", *SMALL)
+        return found.members[0].group.sketch.digest
+
+    for name in "ab":
+        (tmp_path / "pictures" / name).mkdir(parents=True)
+    for index in range(60):
+        paint(index, index)
+    first, reads, read = identity(), [], folders.Files._read
+    monkeypatch.setattr(folders.Files, "_read", lambda *args: reads.append(args) or read(*args))
+    assert identity() == first and len(reads) <= 16
+    shutil.copytree("pictures", "copy")
+    assert identity("copy") == first
+    files = folders.Files(tmp_path / "pictures", folders.walk(tmp_path / "pictures"))
+    unsampled = files.name(min(set(range(60)) - set(encoded.spread(60, 16))))
+    paint(int(unsampled[2:-4]), 255)
+    assert identity() != first
 
 
 def test_large_folders_stream_with_crops_from_the_files_and_resume_exactly(tmp_path, monkeypatch):
