@@ -11,7 +11,7 @@ import pandas as pd
 
 from research.claims import Bound, Claim, Close, Difference, Higher, Rises, Trend, Where, Within
 from research.errors import InputError, unknown
-from research.report import selection
+from research.report import selection, wording
 from research.report.comparison import Comparison
 from research.report.statistics import Estimate
 
@@ -75,15 +75,24 @@ def words(claim: Any) -> str:
     subject = claim.metric + (f" at {selection.spell(claim.where)}" if claim.where else "")
     if isinstance(claim, Within):
         ends = {"at least": claim.at_least, "at most": claim.at_most}
-        bounds = " and ".join(f"{end} {value}" for end, value in ends.items() if value is not None)
+        given = {end: _bound(claim, value) for end, value in ends.items() if value is not None}
+        bounds = " and ".join(f"{end} {value}" for end, value in given.items())
         rounded = " when rounded" * any(isinstance(value, str) for value in ends.values())
         return f"{subject} is {bounds}{' on average' * claim.average}{rounded}"
     other, verb = f"at {selection.spell(claim.than)}", type(claim).__name__.lower()
     if isinstance(claim, Close):
-        return f"{subject} is within {claim.margin:g} of that {other}"
+        return f"{subject} is within {_bound(claim, claim.margin)} of that {other}"
     if isinstance(claim, Difference):
         return f"{subject} is {verb} than {other}"
     return f"{subject} {verb} with {claim.along}" + f", more than {other}" * bool(claim.than)
+
+
+def _bound(claim: Claim, value: float | str) -> str:
+    """In the units that the measured value is shown in."""
+    if isinstance(value, str) or wording.factor(claim.metric) == 1:
+        return str(value)
+    points = " point" + "s" * (value != 0.01)
+    return f"{100 * value:g}{points if isinstance(claim, Close) else '%'}"
 
 
 def _cases(claim: Any, labels: pd.DataFrame) -> Iterator[np.ndarray]:
@@ -169,7 +178,7 @@ def _measurement(claim: Claim, found: Estimate) -> str:
     if isinstance(claim, Trend) and claim.log:
         interval = f" ({math.exp(mean - ci):.3g} to {math.exp(mean + ci):.3g})" if ci >= 0 else ""
         return f"×{math.exp(mean):.3g}{interval}"
-    is_percent = claim.metric.endswith("_error") and abs(mean) <= 1
+    is_percent = wording.factor(claim.metric) > 1 and abs(mean) <= 1
     factor, sign = 100 if is_percent else 1, "" if isinstance(claim, Within) else "+"
     unit = "" if not is_percent else " points" if sign else "%"
     interval = f" ± {float(f'{ci * factor:.2g}'):g}" if ci >= 0 else ""
