@@ -58,7 +58,9 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
     template, width = group.template, placement.width_for(group, members)
     data = study.dataset(group).split("train", template.dtype)
     data, common = member.prepare(template, jax.device_put(data))
-    lanes, place = group.lanes(study.members[:width]), placement.place(group, width)
+    # As in a run, copies fill up the wave, and their time counts.
+    lanes, place = group.lanes((study.members * 2)[:width]), placement.place(group, width)
+    waves = math.ceil(members / width)
     program = Program(template, group.outline.logged, place, lanes, data, common)
     lanes = program.distribute(lanes)
     carry, done = program.start(lanes), 0
@@ -70,7 +72,7 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
 
     advance(steps)
     program._pool.shutdown(cancel_futures=True)  # evaluation may still be compiling
-    seconds = best_of(REPEATS, lambda: advance(steps)) / steps / width
+    seconds = best_of(REPEATS, lambda: advance(steps)) / steps * waves / members
     zeros = jax.tree.map(np.zeros_like, jax.device_get(carry.totals))
     carry = carry._replace(totals=program.distribute(zeros))
     advance(1)

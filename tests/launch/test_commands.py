@@ -95,6 +95,15 @@ def test_help_and_list_import_no_heavy_library(words):
     assert words != ["list"] or len(done.stdout.splitlines()) == len(catalogue.shipped())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it tunes glibc")
+@pytest.mark.parametrize(("own", "seen"), [({}, "hugetlb=1"), ({"GLIBC_TUNABLES": "x=1"}, "x=1")])
+def test_a_run_asks_for_huge_pages_unless_the_user_tunes_the_allocator(ablax, own, seen):
+    pathlib.Path("spy.py").write_text("import os; raise ValueError(os.environ['GLIBC_TUNABLES'])")
+    plain = {name: value for name, value in os.environ.items() if name != "GLIBC_TUNABLES"}
+    done = ablax("run", "spy.py", env=plain | own)
+    assert done.returncode == 2 and seen in done.stderr
+
+
 def test_show_gives_keys_and_cost_and_writes_nothing(command):
     status, output, _ = command("show", "mlp", "optimizer.lr=1,2", "model.hidden=8,9", "--seeds", 3)
     lines = {line.split()[0]: line.split()[1:] for line in output.splitlines() if line}
