@@ -19,8 +19,9 @@ from research.errors import InputError, Stopped, StorageError
 
 from . import launch, predict, report, reproduce, run, show
 from . import list as list_
+from .launchers import STOPPED
 
-FAILED, BAD_INPUT, STOPPED = 1, 2, 75
+FAILED, BAD_INPUT = 1, 2
 COMMANDS = {
     "list": list_,
     "show": show,

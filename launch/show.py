@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from . import sweep_flags
 
 if TYPE_CHECKING:
+    from research.engine.settings import Setting
     from research.engine.study import Study
-    from research.engine.sweep import Setting
     from research.keys import Field
 
 add_arguments = sweep_flags.add

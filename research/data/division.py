@@ -47,13 +47,16 @@ class Division:
         return train.take(splits.sample(strata, limit, self._rng))
 
     def _fold(self, pool: Rows, count: int) -> dict[str, Rows]:
-        (strata, groups), fraction = self._strata(pool), self._data.val_fraction
-        if (units := len(strata if groups is None else np.unique(groups))) < count:
-            kind = "rows" if groups is None else "groups"
-            raise InputError(f"data.folds={count} is more than the {units:,} {kind}; lower it")
-        tested = splits.folds(strata, groups, count, self._rng) == self._data.fold
+        (strata, units), fraction = self._units(pool), self._data.val_fraction
+        is_grouped = pool.groups is not None or pool.queries is not None
+        if len(strata) < count:
+            kind = "groups" if is_grouped else "rows"
+            raise InputError(
+                f"data.folds={count} is more than the {len(strata):,} {kind}; lower it"
+            )
+        tested = splits.folds(strata, count, self._rng)[units] == self._data.fold
         rest, test = pool.take(~tested), pool.take(tested)
-        if groups is not None or not fraction:
+        if is_grouped or not fraction:
             train, val = self._divide(rest, fraction)
         else:
             counts = splits.training_counts(strata, count, fraction, self._rng)
@@ -63,14 +66,18 @@ class Division:
         return {"train": train, "val": val, "test": test}
 
     def _divide(self, rows: Rows, fraction: float) -> tuple[Rows, Rows]:
-        held = splits.hold_out(*self._strata(rows), fraction, self._rng)
+        strata, units = self._units(rows)
+        held = splits.hold_out(strata, fraction, self._rng)[units]
         return rows.take(~held) if held.any() else rows, rows.take(held)
 
-    def _strata(self, rows: Rows) -> tuple[np.ndarray, np.ndarray | None]:
-        """What a split should balance, and the groups that it must keep whole."""
-        if rows.groups is None and rows.queries is not None:
-            return np.zeros(len(rows.y), int), rows.queries
-        return splits.strata_of(rows.y, self._task), rows.groups
+    def _units(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """A split keeps each group whole, or else each row. Gives their strata, and each row's."""
+        is_ranking = rows.groups is None and rows.queries is not None
+        strata = splits.strata_of(rows.y, "unlabelled" if is_ranking else self._task)
+        if (groups := rows.queries if is_ranking else rows.groups) is None:
+            return strata, np.arange(len(strata))
+        _, first, units = np.unique(groups, return_index=True, return_inverse=True)
+        return strata[first], units
 
 
 def _has_own_stream(x: Any, seed: int) -> bool:

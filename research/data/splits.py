@@ -21,24 +21,13 @@ def pick(strata: np.ndarray, counts: np.ndarray, rng: np.random.RandomState) -> 
     return _ranks(strata, rng) < counts[strata]
 
 
-def hold_out(
-    strata: np.ndarray, groups: np.ndarray | None, fraction: float, rng: np.random.RandomState
-) -> np.ndarray:
-    """A stratified mask of about that fraction of the rows, or of the groups, taken whole."""
-    if groups is not None:
-        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
-        return hold_out(strata[first], None, fraction, rng)[codes]
-    count = max(round(fraction * len(strata)), 1) if fraction else 0
-    return sample(strata, count, rng)
+def hold_out(strata: np.ndarray, fraction: float, rng: np.random.RandomState) -> np.ndarray:
+    """A stratified mask of about that fraction of the rows."""
+    return sample(strata, max(round(fraction * len(strata)), 1) if fraction else 0, rng)
 
 
-def folds(
-    strata: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.RandomState
-) -> np.ndarray:
-    """Each row's fold. Rows, or whole groups, are shuffled and dealt out stratum by stratum."""
-    if groups is not None:
-        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
-        return folds(strata[first], None, count, rng)[codes]
+def folds(strata: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
+    """Each row's fold. Rows are shuffled, and dealt out stratum by stratum."""
     sizes = np.bincount(strata)
     return (_ranks(strata, rng) + (np.cumsum(sizes) - sizes)[strata]) % count
 
@@ -52,7 +41,7 @@ def training_counts(
     """
     sizes = np.bincount(strata)
     fewest = np.repeat(np.arange(len(sizes)), sizes - -(-sizes // count))
-    return np.bincount(fewest[~hold_out(fewest, None, val_fraction, rng)], minlength=len(sizes))
+    return np.bincount(fewest[~hold_out(fewest, val_fraction, rng)], minlength=len(sizes))
 
 
 def strata_of(y: np.ndarray, task: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from research import randomness
 from research.engine.datasets import Sketch
 from research.engine.member import Lane
 from research.engine.outline import Outline
-from research.engine.sweep import Setting
+from research.engine.settings import Setting
 from research.learners.base import Learner
 
 

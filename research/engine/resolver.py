@@ -13,7 +13,7 @@ from research.engine import outline as outline_
 from research.engine.datasets import Datasets, Part, Sketch
 from research.engine.groups import Group, Member, digest, stack_lanes
 from research.engine.outline import Outline
-from research.engine.sweep import Setting
+from research.engine.settings import Setting
 from research.errors import InputError, blame
 from research.learners import STAGES
 from research.learners.base import Learner

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from research import keys
@@ -11,6 +11,7 @@ from research.engine import axes as axes_
 from research.engine import naming, quick, values
 from research.engine.axes import Axis, Choice, Grid
 from research.engine.grammar import MAX_MEMBERS
+from research.engine.settings import Setting, labels
 from research.errors import InputError, unknown
 from research.experiment import Experiment
 from research.learners.base import Learner
@@ -31,33 +32,6 @@ class Request:
     one_at_a_time: bool = False
     random: int | None = None
     tune: Sequence[str] = ()
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Setting:
-    """One learner with every key resolved.
-
-    Attributes:
-        name: the learner's name in its experiment; empty if it is the only one.
-        values: every key that has an effect, as JSON holds it.
-        signature: equal for the settings that can share a program.
-        neutral: the keys of `values` that are no part of its members' identity.
-        asked: the learner before it was bound to its data.
-    """
-
-    name: str
-    learner: Learner
-    values: dict[str, Any]
-    signature: Hashable
-    neutral: frozenset[str]
-    asked: Learner
-
-    @classmethod
-    def of(cls, name: str, learner: Learner, asked: Learner | None = None) -> "Setting":
-        walked = list(keys.walk(learner))
-        resolved = {key: keys.plain(value) for key, _, value in walked}
-        neutral = frozenset(k for k, f, value in walked if f.key.neutral and value == f.default)
-        return cls(name, learner, resolved, keys.signature(learner), neutral, asked or learner)
 
 
 class Sweep:
@@ -255,32 +229,8 @@ class Sweep:
         return False
 
     def labels(self, settings: list[Setting]) -> list[dict[str, Any]]:
-        """For each setting, the table's columns: the axes, and any key needed to tell rows apart.
-
-        A key that a setting does not use is left out of its labels.
-        """
-        columns = [key for key, axis in self.axes.items() if axis.varied and key in self._used]
-        rows = [self._label(setting, columns) for setting in settings]
-        alike: dict[str, list[Setting]] = {}
-        for row, setting in zip(rows, settings, strict=True):
-            alike.setdefault(json.dumps(row), []).append(setting)
-        extra = [
-            key
-            for first, *others in alike.values()
-            for other in others
-            for key in first.values | other.values
-            if first.values.get(key) != other.values.get(key)
-        ]
-        columns += dict.fromkeys(extra)
-        return [self._label(setting, columns) for setting in settings] if extra else rows
-
-    def _label(self, setting: Setting, columns: list[str]) -> dict[str, Any]:
-        row = {"learner": setting.name} if setting.name else {}
-        for full in columns:
-            name, key = self._address(full)
-            if name in ("", setting.name) and key in setting.values:
-                row[full] = setting.values[key]
-        return row
+        varied = [key for key, axis in self.axes.items() if axis.varied and key in self._used]
+        return labels(settings, varied, self._address)
 
 
 def check_member_count(count: int) -> None:

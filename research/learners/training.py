@@ -83,10 +83,8 @@ class Train:
     ) -> tuple[Array, Array | None]:
         """The rows of step `index`, and their crops if those are cut while files are read."""
         order_key, augment_key = jax.random.split(key)
-        if self.rows(data) == data.size:
+        if (rows := self._draw(order_key, index, data)) is None:
             rows = jnp.arange(data.size, dtype=jnp.int32)
-        else:
-            rows = batches.rows(order_key, index, data.size, self.batch_size)
         if not _crops_files(data, augment):
             return rows, None
         return rows, augment.crops(jax.random.fold_in(augment_key, index), len(rows))
@@ -96,10 +94,9 @@ class Train:
         order_key, augment_key = jax.random.split(key)
         if data.fed is not None and not self.is_full_batch:
             x, y = data.scale(data.fed.stored), data.y[data.fed.rows]
-        elif self.rows(data) == data.size:
+        elif (rows := self._draw(order_key, index, data)) is None:
             x, y = data.inputs(), data.y
         else:
-            rows = batches.rows(order_key, index, data.size, self.batch_size)
             x, y = data.inputs(rows), data.y.at[rows].get(mode="promise_in_bounds")
         # A later stage's features are not images.
         if augment is not None and x.ndim == 4 and not _crops_files(data, augment):
@@ -117,6 +114,11 @@ class Train:
 
     def quick(self, steps: int = 30) -> dict[str, Any]:
         return {"train.steps": min(self.steps or steps, steps)}
+
+    def _draw(self, key: Array, index: Array, data: Split) -> Array | None:
+        """None is all the rows, in order."""
+        is_whole = self.rows(data) == data.size
+        return None if is_whole else batches.rows(key, index, data.size, self.batch_size)
 
 
 def _crops_files(data: Split, augment: Any) -> bool:
