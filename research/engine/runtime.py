@@ -54,7 +54,7 @@ def _cpu_options(devices: int, work: float) -> dict[str, Any]:
     skipped += ["cpu-parallel-task-assigner"] * (2 * devices > max(cores(), 2))
     options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
     options |= {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
-    if work < _LITTLE_WORK:
+    if work < _LITTLE_WORK and "optimization_level" not in os.environ.get("XLA_FLAGS", ""):
         options |= {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
         options |= {"xla_cpu_use_fusion_emitters": False} if is_old else {}
     return options
