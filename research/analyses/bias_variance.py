@@ -11,6 +11,7 @@ from research.analyses import panels
 from research.engine.trained import Trained
 from research.errors import InputError
 from research.report import figures, style
+from research.report.pictures.fits import plane
 from research.report.results import Results
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def regions_and_decomposition(results: Results) -> "Figure":
     for column, setting in enumerate(settings):
         axes, members = figure.add_subplot(cells[0, column]), results.members(setting)[:5]
         train = results.data(members[0]).rows["train"]
-        points = panels.plane(train.x, 64)
+        points = plane(train.x, 64)
         for member in members:
             second = member.outputs(points.reshape(-1, 2), ["probabilities"])["probabilities"][:, 1]
             surface = *points.transpose(2, 0, 1), second.reshape(points.shape[:2])

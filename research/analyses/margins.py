@@ -7,6 +7,7 @@ import numpy as np
 from research.analyses import panels
 from research.engine.trained import Trained
 from research.report import style
+from research.report.pictures.fits import plane
 from research.report.results import Results
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def _draw_margin(axes: Any, member: Trained, x: np.ndarray, signs: np.ndarray) -
     def score(rows: np.ndarray) -> np.ndarray:
         return member.outputs(rows.reshape(-1, 2))["scores"].reshape(rows.shape[:-1])
 
-    points = panels.plane(x)
+    points = plane(x)
     surface = *points.transpose(2, 0, 1), score(points)
     axes.contourf(*surface, [-1, 1], colors="0.9")
     axes.contour(*surface, [0], colors="black", linewidths=1)

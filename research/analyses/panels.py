@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from research.claims import Where
 from research.engine.trained import Trained
 from research.report import figures, selection, style
@@ -83,10 +81,3 @@ def legend_below(figure: "Figure", columns: int = 5, of: Any = None) -> None:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-
-
-def plane(x: np.ndarray, steps: int = 80) -> np.ndarray:
-    """Points [steps, steps, 2] that cover rows of two features, with room to spare."""
-    room = 0.12 * np.ptp(x, axis=0)
-    ticks = np.linspace(x.min(axis=0) - room, x.max(axis=0) + room, steps)
-    return np.stack(np.meshgrid(*ticks.T), axis=-1)

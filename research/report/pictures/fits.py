@@ -29,15 +29,12 @@ def boundary(results: "Results", member: "Trained | None" = None, axes: Any = No
     require(data.rows["train"].x.shape[1:] == (2,), "two input features")
     require(gives(member, "prediction") and not _regresses(member), "classes or clusters")
     x, y = subject.spread(data.rows["train"], MAX_POINTS)
-    across, down = (np.linspace(*_span(column, 0.08), GRID) for column in x.T.astype(float))
-    plane = np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
-    found = member.of_prepared(np.concatenate([plane, x]), ["prediction"])["prediction"]
+    points = plane(x, GRID)
+    found = member.of_prepared(np.vstack([*points, x]), ["prediction"])["prediction"]
     require(found.dtype.kind in "iu" and found.ndim == 1, "classes or clusters")
-    regions, is_classifier = (
-        found[: len(plane)].reshape(GRID, GRID),
-        "train_error" in member.metrics,
-    )
-    groups = y if is_classifier else found[len(plane) :]
+    regions, is_classifier = found[: GRID**2].reshape(GRID, GRID), "train_error" in member.metrics
+    groups = y if is_classifier else found[GRID**2 :]
+    across, down = points.transpose(2, 0, 1)
     require(len(np.union1d(regions, groups)) <= 30, "at most 30 classes or clusters")
     figure, panel = canvas(axes, size=(style.COLUMN, 3.0))
     for group in np.union1d(regions, groups):
@@ -96,6 +93,12 @@ def predictions(results: "Results", member: "Trained | None" = None) -> "Figure"
     some = f" of the {len(rows.x):,}" * (len(x) < len(rows.x))
     figure.note = f"These are {len(x):,}{some} {split} rows."
     return figure
+
+
+def plane(x: np.ndarray, steps: int = 80) -> np.ndarray:
+    """Points [steps, steps, 2] that cover rows of two features, with room to spare."""
+    ticks = (np.linspace(*_span(column, 0.12), steps) for column in x.T.astype(float))
+    return np.stack(np.meshgrid(*ticks), axis=-1)
 
 
 def _regresses(member: "Trained") -> bool:
