@@ -74,5 +74,5 @@ def _stack(sequences: Any, origin: str) -> tuple[np.ndarray, np.ndarray]:
             "give each as [steps] or [steps, features], with the same features"
         ) from None
     x = np.zeros((len(lengths), lengths.max(), *steps.shape[1:]), steps.dtype)
-    x[_lasts(lengths, lengths.max())] = steps
+    x[_lasts(lengths, x.shape[1])] = steps
     return x, lengths

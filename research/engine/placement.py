@@ -29,10 +29,10 @@ _CALL_ROWS, _CALL_BYTES, _CPU_CALL_BYTES = 2048, 2**22, 2**33
 
 
 class Tiling(NamedTuple):
-    """How a device measures its lanes: `count` tiles of `rows` a call, in about `calls` calls."""
+    """How a device measures its lanes: `tiles` of `rows` each in a call, in about `calls` calls."""
 
     rows: int
-    count: int
+    tiles: int
     calls: int
 
 
@@ -129,10 +129,10 @@ def _tiling(group: Group, form: Form, devices: int) -> Tiling:
     # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
     sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}
     # A split's last call is filled up, which must stay a small part of the work.
-    count = max(1, min(most, max(sizes.values()) // 32) // rows)
-    calls = {name: math.ceil(sizes.get(name, 0) / (rows * count)) for name in template.splits}
+    tiles = max(1, min(most, max(sizes.values()) // 32) // rows)
+    calls = {name: math.ceil(sizes.get(name, 0) / (rows * tiles)) for name in template.splits}
     reviews = budget.validate * (budget.usual or budget.steps) // budget.every
-    return Tiling(rows, count, sum(calls.values()) + reviews * calls.get("val", 0))
+    return Tiling(rows, tiles, sum(calls.values()) + reviews * calls.get("val", 0))
 
 
 def _row_bytes(group: Group) -> float:

@@ -45,7 +45,7 @@ class Program:
         self._given: Split | None = None
         self.load(data, common)
         # Each device along the `data` axis measures tiles of its own.
-        self._rows = placement.tiling.rows * placement.tiling.count * placement.mesh.shape["data"]
+        self._rows = placement.tiling.rows * placement.tiling.tiles * placement.mesh.shape["data"]
         self._tile_specs = outline.tile_of(data, 0).replace(
             stored=_BY_ROW, y=_BY_ROW, shift=_WHOLE, gain=_WHOLE
         )

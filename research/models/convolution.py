@@ -197,7 +197,7 @@ def _gradients(at: _Geometry, saved: tuple[Array, Array], dy: Array) -> tuple[Ar
     at = at._replace(strides=(at.strides[0], at.strides[1] * count))
     by_chunks = functools.partial(_kernel_gradient_by_chunks, at=at)
     dy = dy.reshape(*dy.shape[:2], -1, wide.shape[3])
-    return dx, *narrow(shards.summed(by_chunks, wide, x, dy))
+    return dx, narrow(shards.summed(by_chunks, wide, x, dy))[0]
 
 
 def _kernel_gradient_by_chunks(kernel: Array, x: Array, dy: Array, at: _Geometry) -> Array:

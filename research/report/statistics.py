@@ -74,7 +74,8 @@ def seeds_needed(mean: ArrayLike, deviation: ArrayLike, alpha: float = ALPHA) ->
     """
     n = np.arange(2, MAX_SEEDS + 1)
     detectable = (special.stdtrit(n - 1, 1 - alpha / 2) + special.stdtrit(n - 1, POWER)) / n**0.5
+    mean, deviation = np.asarray(mean), np.asarray(deviation)
     with np.errstate(all="ignore"):
-        effect = np.abs(mean) / np.asarray(deviation)
+        effect = np.abs(mean) / deviation
     seeds = np.append(n, np.inf)[np.searchsorted(-detectable, -np.nan_to_num(effect))]
     return np.where(np.isnan(deviation), np.nan, seeds)

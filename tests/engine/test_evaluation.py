@@ -39,7 +39,7 @@ def test_many_tiles_a_call_measure_every_row_once():
     y = (x[:, 0] + rng.standard_normal(len(x)) > 0).astype(int)
     np.savez("rows.npz", x=x[:-5001], y=y[:-5001], x_test=x[-5001:], y_test=y[-5001:])
     words = "data.source=rows.npz", "model.hidden=[4]", "train.steps=20"
-    assert placement.place(group_of("mlp", *words)[0], 2).tiling.count > 1
+    assert placement.place(group_of("mlp", *words)[0], 2).tiling.tiles > 1
     results = research.run("mlp", *words, seeds=2, workdir="w", quiet=True)
     wrong = [np.mean(one.predict(x[-5001:]) != y[-5001:]) for one in research.load("w")]
     assert results["test_error"].tolist() == pytest.approx(wrong)
