@@ -49,7 +49,7 @@ def read(path: pathlib.Path) -> np.ndarray:
         raw = gzip.decompress(raw) if path.suffix == ".gz" else raw
         if raw[:3] != b"\0\0\x08":
             raise ValueError("no IDX header for unsigned bytes")
-        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4).tolist()
         return np.frombuffer(raw, np.uint8, offset=4 + 4 * raw[3]).reshape(shape)
     except (OSError, EOFError, ValueError, IndexError, zlib.error) as error:
         raise InputError(f"cannot read {path} ({error}); replace or delete the file") from None

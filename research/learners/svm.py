@@ -159,7 +159,8 @@ class SVM(Learner):
 
         default = 1e-6 if self._pairs.size <= smo.SMALL else 5e-4
         tolerance = jnp.asarray(default if self.tolerance is None else self.tolerance)
-        settings = Settings(self.C * self._class_weights(), self._gamma(batch[0]), tolerance)
+        bounds = jnp.multiply(self.C, self._class_weights())
+        settings = Settings(bounds, self._gamma(batch[0]), tolerance)
         return train(batch, (settings, state)), {}
 
     def converged(self, state: Machines) -> Array:

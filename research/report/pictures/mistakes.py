@@ -29,7 +29,7 @@ def confusion(results: "Results", member: "Trained | None" = None) -> "Figure":
     figure, axes = style.figure(size=(cells + 0.45 + 0.06 * longest, cells + 0.45 + 0.04 * longest))
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
     image = axes.imshow(shares, cmap="Blues", norm=_root(), interpolation="none", aspect="auto")
-    texts = {(row, column): str(counts[row, column]) for row, column in np.argwhere(counts)}
+    texts = {(i, j): str(counts[i, j]) for i, j in np.argwhere(counts).tolist()}
     write_cells(axes, image, texts, min(7, 100 * cells / len(counts) / digits))
     label_cells(axes, names, names, len(names))
     axes.set(xlabel="predicted class", ylabel="true class")
