@@ -65,9 +65,8 @@ class Command:
             hosts.leading(self._conclude)(results)
             # Only the first process has judged the claims.
             command = results.comparison.tables.command
-            command |= hosts.gather({key: command.get(key, []) for key in ("claims", "troubles")})[
-                0
-            ]
+            outcome = {key: command.get(key, []) for key in ("claims", "troubles")}
+            command |= hosts.gather(outcome)[0]
             return results.comparison
 
     def _import_ahead(self) -> None:
