@@ -48,6 +48,8 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.insert(0, f"{pending:,} of {counted(len(tables.rows), 'member')} not trained yet")
     if stale := tables.command["stale"]:
         lines.append(f"{counted(len(stale), 'member')} came from other data or code (--keep_stale)")
+    if tables.is_mixed:
+        lines.append("the data or code changed between commands, which study.json lists in order")
     return lines + (comparison.edges if comparison.metric and not pending else [])
 
 
@@ -66,7 +68,7 @@ def _of_best(comparison: Comparison, is_running: bool) -> list[str]:
     lead = f"Best by validation{' so far' * is_running} is {_name(comparison, best)}"
     if tied := comparison.tied:
         rivals = _name(comparison, tied[0]) if len(tied) == 1 else f"{len(tied):,} other settings"
-        lead = f"Tied with {rivals} for best by validation is {_name(comparison, best)}"
+        lead += f" (tied with {rivals})"
     if math.isnan(comparison.table["mean"][best]):
         return [f"{lead}, which has no {name}."]
     found = comparison.against_best()
@@ -156,15 +158,15 @@ def _some(comparison: Comparison, rows: list[int], others: list[int], joint: str
 def _gap(comparison: Comparison, found: Estimate, close: list[int]) -> str:
     """To the best of the rows that it cannot be told from, and what would resolve that."""
     row, factor = close[0], wording.factor(comparison.metric or "")
-    gap = wording.measurement(factor * abs(found.mean[row]), factor * found.ci[row])
-    metric = wording.name(comparison.metric or "")
-    side = f"; the best's {metric} is the {'higher' if found.mean[row] < 0 else 'lower'}" * bool(
-        found.mean[row]
-    )
-    name = _name(comparison, row)
+    size, reach = factor * abs(found.mean[row]), factor * found.ci[row]
+    name, metric = _name(comparison, row), wording.name(comparison.metric or "")
     rival = f"the best of those, {name}," if close[1:] else name
-    said = f"The gap to {rival} is {gap}{' points' * (factor > 1)}{side}."
-    if comparison.has_folds or not found.mean[row]:
+    said = f"The gap to {rival} is {wording.measurement(size, reach)}{' points' * (factor > 1)}"
+    said += " before that correction" * bool(size > reach)
+    if round(size, wording.places(size, reach)):
+        said += f"; the best's {metric} is the {'higher' if found.mean[row] < 0 else 'lower'}"
+    said += "."
+    if comparison.has_folds or not size:
         return said
     level = ALPHA / math.comb(len(found.mean), 2)
     needed = float(statistics.seeds_needed(found.mean[row], found.deviation[row], level))

@@ -1,9 +1,13 @@
 """The settings of every command that a workdir has seen, for `report --all`."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from research.engine.store import Store
+
+# The column that tells settings apart once their data or code has changed.
+COMMAND = "command"
 
 
 def settings(store: Store) -> list[dict[str, Any]]:
@@ -21,16 +25,27 @@ def settings(store: Store) -> list[dict[str, Any]]:
             values = {"learner": name}
             for key, value in first.entry["values"].items():
                 values[f"{name}.{key}" if f"{name}.{key}" in addressed else key] = value
-            new = {"members": {}, "values": values, "command": number}
+            new = {"members": {}, "values": values, "command": number, "record": first.record}
             found.setdefault(setting["members"][0][0], new)["members"] |= members
     labels = _differences([one["values"] for one in found.values()])
-    if len({json.dumps(row) for row in labels}) < len(labels):  # by their data or code alone
+    if len({json.dumps(row) for row in labels}) < len(labels) or _data_changed(found.values()):
         pairs = zip(labels, found.values(), strict=True)
-        labels = [row | {"command": one["command"]} for row, one in pairs]
+        labels = [row | {COMMAND: f"no. {one['command']}"} for row, one in pairs]
     return [
         {"labels": row, "members": list(one["members"].values())}
         for row, one in zip(labels, found.values(), strict=True)
     ]
+
+
+def _data_changed(found: Iterable[dict[str, Any]]) -> bool:
+    """Whether the same data keys gave one method other rows at some time."""
+    seen: dict[str, str] = {}
+    for one in found:
+        record, values = one["record"], one["values"]
+        asked = {key: value for key, value in values.items() if "data." in key or key == "learner"}
+        if seen.setdefault(json.dumps([asked, record["after"]]), record["data"]) != record["data"]:
+            return True
+    return False
 
 
 def _differences(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -48,6 +48,7 @@ class Tables:
             for id_, seed, *fold in setting["members"]
         ]
         self.labels = label_frame([setting["labels"] for setting in settings])
+        self.is_mixed = all and history.COMMAND in self.labels
         measured = self.command.get("measured", {})
         self._metrics = pd.DataFrame(
             [

@@ -28,6 +28,17 @@ def test_the_seeds_that_it_asks_for_would_find_the_gap_four_times_in_five(invent
     assert 0.77 < np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue < 0.05) < 0.86
 
 
+def test_a_gap_that_only_the_correction_leaves_open_says_so(invent):
+    rows = [({"a": 1}, LOW), ({"a": 2}, [0.125, 0.134, 0.14]), ({"a": 3}, HIGH), ({"a": 4}, HIGH)]
+    assert "points before that correction; the best's" in said(invent(*rows))
+    assert "before that" not in said(invent(({"a": 1}, LOW), ({"a": 2}, NEAR)))
+
+
+def test_a_gap_that_rounds_to_zero_has_no_direction(invent):
+    text = said(invent(({"a": 1}, [0.1, 0.3, 0.2]), ({"a": 2}, [0.3, 0.1, 0.201])))
+    assert "is 0 ± 50 points." in text
+
+
 def test_the_best_is_by_validation_even_where_the_test_rows_disagree(invent):
     text = said(invent(({"a": 1}, LOW, 0.9), ({"a": 2}, HIGH, 0.1)))
     assert text.startswith("Best by validation is a=2") and "higher than that of a=1" in text

@@ -120,6 +120,23 @@ def test_a_run_draws_once_and_its_pictures_are_never_taken_for_anothers(monkeypa
     assert shown() == []
 
 
+@pytest.mark.report
+def test_all_commands_say_when_the_data_changed_and_whose_pictures_they_show(no_figures):
+    rng = np.random.default_rng(0)
+    y = (np.arange(100) % 3 == 0).astype(int)
+    np.savez("rows.npz", x=rng.normal(size=(100, 3)) + 5 * y[:, None], y=y)
+    research.run("knn", "data.source=rows.npz", "k=5", workdir="w", report=False)
+    research.run("knn", "data.source=rows.npz", "k=72", workdir="w")
+    assert "The best setting, close up" in report_of("w").html
+    report = report_of("w", all=True)
+    assert "One member, close up" in report.html and "changed" not in report.finding
+    np.savez("rows.npz", x=rng.normal(size=(100, 3)), y=y)
+    research.run("knn", "data.source=rows.npz", "k=1", workdir="w", report=False)
+    report = report_of("w", all=True)
+    assert report.table["command"].tolist() == ["no. 1", "no. 2", "no. 3"]
+    assert "the data or code changed" in report.finding
+
+
 def bars(results, metric):
     """Bars of <b>.
 

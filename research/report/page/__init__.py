@@ -51,6 +51,7 @@ def render(
         figures=list(map(_figure, figures)),
         learned=list(map(_figure, gallery.learned)),
         member=_member(comparison, gallery),
+        shows_best=any((row.id,) == gallery.members[:1] for row in comparison.best_members),
         notes=command.get("notes", []),
         commands=[shlex.join(["ablax", *words]) for words in commands],
         in_python=command.get("in_python"),
@@ -95,7 +96,7 @@ def _size(comparison: Comparison) -> str:
 
 
 def _member(comparison: Comparison, gallery: Gallery) -> str:
-    """Which member is pictured. Another report may tune otherwise, so it is not called best."""
+    """Which member is pictured: the run's best, which another report may not find best."""
     tables = comparison.tables
     row = next((row for row in tables.rows if (row.id,) == gallery.members[:1]), None)
     if not row:
