@@ -21,8 +21,9 @@ _ACCELERATOR_LANES = 1024
 # Splitting a batch pays once each device computes this much, and this many times the state that
 # it must exchange and update. A CPU's exchanges start sooner, and take longer.
 _SPLIT, _CPU_SPLIT = (64 * 2**20, 1), (12 * 2**20, 6)
-# A network that computes more than this for each row outgrows a core's cache on a larger tile.
-_HEAVY_ROW_BYTES, _HEAVY_TILE = 2**16, 128
+# A network whose step computes more than this for each row outgrows a core's cache on a large
+# tile. It gets the most of these rows for which a step would compute that much in all.
+_HEAVY_ROW_BYTES, _HEAVY_TILES, _TILE_BYTES = 2**16, (8, 16, 32, 64, 128), 2**28
 # One call measures at most this many rows and stored bytes, so a signal is soon heard; on a CPU,
 # no more rows than a step would compute that much for.
 _CALL_ROWS, _CALL_BYTES, _CPU_CALL_BYTES = 2048, 2**22, 2**33
@@ -123,9 +124,10 @@ def _tiling(group: Group, form: Form, devices: int) -> Tiling:
     template, train = group.template, group.sketch.train
     rows, budget = template.tile(train), template.budget(train)
     most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
-    if form == "cpu" and _row_bytes(group) > _HEAVY_ROW_BYTES:
-        affordable = max(int(_CPU_CALL_BYTES / _row_bytes(group)), 1)
-        rows, most = min(rows, _HEAVY_TILE, affordable), min(most, affordable)
+    if form == "cpu" and (each := _row_bytes(group)) > _HEAVY_ROW_BYTES:
+        affordable = max(int(_CPU_CALL_BYTES / each), 1)
+        cached = max(_HEAVY_TILES[0], *(n * (n * each <= _TILE_BYTES) for n in _HEAVY_TILES))
+        rows, most = min(rows, cached, affordable), min(most, affordable)
     # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
     sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}
     # A split's last call is filled up, which must stay a small part of the work.

@@ -23,7 +23,6 @@ from research.engine.reuse import Latest, Reuse
 from research.engine.signals import Signals
 from research.engine.store import Store
 from research.errors import describe
-from research.learners.base import Learner
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +86,8 @@ class Trainer:
         def build() -> tuple[Program, bytes | None]:
             logged = group.outline.logged
             program = Program(template, logged, placed, lanes, self._data, self._common)
-            exported = self._export(template, lanes, program) if self._keep_weights else None
+            rows = placed.tiling.rows
+            exported = self._export(lanes, program, rows) if self._keep_weights else None
             self._shop.meanwhile()
             return program, exported
 
@@ -97,13 +97,13 @@ class Trainer:
         evaluator = self._evaluator.get(program, lambda: Evaluator(program, self._dataset))
         return program, evaluator, exported
 
-    def _export(self, template: Learner, lanes: Lane, program: Program) -> bytes | None:
+    def _export(self, lanes: Lane, program: Program, rows: int) -> bytes | None:
         traced, weights = jax.tree.map(
             lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype),
             (lanes.traced, program.snapshot_shapes.weights),
         )
-        x = jax.ShapeDtypeStruct((template.tile(self._data), *self._data.shape), self._data.dtype)
-        predict = functools.partial(member_.predict, template)
+        x = jax.ShapeDtypeStruct((rows, *self._data.shape), self._data.dtype)
+        predict = functools.partial(member_.predict, program.template)
         try:
             return predictor.export(predict, traced, outline.abstract(self._common) | weights, x)
         except (ValueError, NotImplementedError) as error:
