@@ -5,7 +5,7 @@
 It takes images, and reads a row of plain features as a signal, by convolution in one dimension.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from jax import Array
 
 from research.errors import InputError
 from research.keys import Key
-from research.models import MODELS, images, layers, pooling, windows
+from research.models import MODELS, forms, images, layers, pooling, stage, windows
 from research.models.local import LocallyConnected
 
 
@@ -52,13 +52,16 @@ class CNN(nn.Module):
         for index in range(1, self.depth + 1):
             maps = self.features[:index][-1]
             if self.connectivity == "local":
-                x = LocallyConnected(maps, window, init)(x)
+                conv: Any = LocallyConnected(maps, window, init)
             else:
-                x = nn.Conv(maps, window, kernel_init=init, dtype=x.dtype)(x)
-            x = activate(layers.normalise(x, self.norm, train))
+                conv = nn.Conv(maps, window, kernel_init=init, dtype=x.dtype)
+            inputs, x = x, activate(layers.normalise(conv(x), self.norm, train))
             self.sow("intermediates", f"conv{index}", x)
             if index in self._pooled():
-                x = self._pool(x, train)
+                if self._fuses(inputs, maps):  # XLA then drops x, unless it is asked for by name
+                    x = stage.fused(conv, inputs, self.activation, self.pool)
+                else:
+                    x = self._pool(x, train)
                 self.sow("intermediates", f"pool{index}", x)
         x = layers.Dropout(self.dropout)(x.reshape(len(x), -1), train)
         for index, units in enumerate(self.hidden, 1):
@@ -83,6 +86,15 @@ class CNN(nn.Module):
         """The layers, from 1, that pooling follows."""
         count = 0 if self.pool == "none" else min(self.pools, self.depth)
         return [self.depth * nth // count for nth in range(1, count + 1)]
+
+    @nn.nowrap
+    def _fuses(self, x: Array, maps: int) -> bool:
+        """Whether a layer and its pooling take the CPU's fused form, which suits few channels."""
+        is_usual = (self.connectivity, self.norm, self.dtype) == ("convolution", "none", "float32")
+        halves = self.pool in ("max", "mean") and self.pool_window == self.pool_stride == 2
+        is_even = x.ndim == 4 and x.shape[1] % 2 == x.shape[2] % 2 == 0
+        is_thin = x.shape[-1] * maps <= stage.FEW_FILTERS
+        return forms.current() == "cpu" and is_usual and halves and is_even and is_thin
 
     @nn.nowrap
     def _pool(self, x: Array, train: bool) -> Array:

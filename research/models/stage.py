@@ -11,6 +11,8 @@ from research.models import forms, layers, pooling, shards, tiles, windows
 
 # For these max f(z) = f(max z), so pooling may come first and leave a quarter of the work.
 _INCREASING = ("relu", "sigmoid", "tanh", "leaky_relu", "elu", "identity")
+# Up to this many maps in times maps out, the fused form is no slower than a convolution.
+FEW_FILTERS = 192
 
 
 class Stage(nn.Module):
@@ -34,10 +36,13 @@ class Stage(nn.Module):
             pool = pooling.max_pool if self.pool == "max" else nn.avg_pool
             return pool(activate(layers.normalise(conv(x), self.norm, train)), (2, 2), (2, 2))
 
-        fused = functools.partial(
-            _fused, padding=padding, activation=self.activation, pool=self.pool
-        )
-        return shards.by_rows(fused, conv.variables["params"], x)
+        return fused(conv, x, self.activation, self.pool)
+
+
+def fused(conv: nn.Conv, x: Array, activation: str, pool: str) -> Array:
+    """A 2 × 2 `pool` of `activation` of `conv(x)`, for few channels. `conv` has its parameters."""
+    apply = functools.partial(_fused, padding=str(conv.padding), activation=activation, pool=pool)
+    return shards.by_rows(apply, conv.variables["params"], x)
 
 
 def _fused(weights: Any, x: Array, padding: str, activation: str, pool: str) -> Array:

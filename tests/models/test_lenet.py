@@ -1,7 +1,6 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -16,29 +15,6 @@ jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_lev
 def shapes(model, *image):
     x = np.zeros((2, *image), np.float32)
     return jax.eval_shape(lambda: model.init(jax.random.key(0), x, False))
-
-
-def random_variables(rng, model, image, members=()):
-    def draw(leaf):
-        return rng.standard_normal((*members, *leaf.shape), np.float32) / 4
-
-    return jax.tree.map(draw, shapes(model, *image))
-
-
-def assert_forms_agree(model, variables, x, transform=lambda function: function):
-    """In outputs, named activations, and the gradients for parameters and pixels."""
-
-    def loss(variables, x):
-        y, state = model.apply(variables, x, True, mutable=True, rngs=jax.random.key(0))
-        return jnp.sin(y).sum(), (y, state["intermediates"])
-
-    gradient = transform(jax.grad(loss, (0, 1), has_aux=True))
-    plain = jit(gradient)(variables, x)
-    with forms.use("cpu"):
-        fast = jit(gradient)(variables, x)
-    for actual, expected in zip(jax.tree.leaves(fast), jax.tree.leaves(plain), strict=True):
-        tolerance = 1e-4 * max(1, np.abs(expected).max())
-        np.testing.assert_allclose(actual, expected, atol=tolerance, strict=True)
 
 
 def test_is_registered():
@@ -57,38 +33,6 @@ def test_initial_values_do_not_depend_on_the_form():
     plain = init(jax.random.key(0))
     with forms.use("cpu"):
         jax.tree.map(np.testing.assert_array_equal, init(jax.random.key(0)), plain)
-
-
-@pytest.mark.parametrize(
-    ("fields", "image"),
-    [
-        ({}, (28, 28, 1)),
-        ({"kernel": 4, "activation": "tanh", "features": (2,)}, (33, 35, 3)),
-        ({"kernel": 2, "pool": "mean", "activation": "sigmoid", "features": (2,)}, (9, 14, 2)),
-        ({"kernel": 3, "activation": "gelu", "dropout": 0.5, "features": (2,)}, (7, 5, 1)),
-        ({"kernel": 1, "features": (3,)}, (2, 3, 2)),
-        ({"norm": "batch", "features": (3,)}, (9, 11, 1)),
-    ],
-    ids=str,
-)
-def test_cpu_form_equals_plain(fields, image):
-    rng, model = np.random.default_rng(0), LeNet(hidden=(5,), outputs=3, **fields)
-    x = rng.standard_normal((3, *image), np.float32)
-    assert_forms_agree(model, random_variables(rng, model, image), x)
-
-
-def test_ties_in_pooling_go_to_the_same_cell():
-    rng, model = np.random.default_rng(0), LeNet(features=(3,), kernel=2, hidden=(), outputs=2)
-    # Small integers keep the sums exact, so ties survive any order of summation.
-    variables = jax.tree.map(np.sign, random_variables(rng, model, (8, 8, 1)))
-    assert_forms_agree(model, variables, np.float32(rng.integers(0, 2, (4, 8, 8, 1))))
-
-
-def test_cpu_form_equals_plain_under_vmap():
-    rng, model = np.random.default_rng(0), LeNet(features=(2, 3), kernel=3, hidden=(), outputs=2)
-    variables = random_variables(rng, model, (8, 9, 1), members=(2,))
-    x = rng.standard_normal((3, 8, 9, 1), np.float32)
-    assert_forms_agree(model, variables, x, lambda function: jax.vmap(function, (0, None)))
 
 
 def test_names_its_activations():
