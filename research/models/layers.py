@@ -1,6 +1,5 @@
 """What the families share: activations, initialisers, normalisation and dropout, by name."""
 
-import functools
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
@@ -67,7 +66,7 @@ def local_response_norm(x: Array) -> Array:
         total = a * a @ (abs(channels[:, None] - channels) <= 2).astype(a.dtype)
     else:
         squares = jnp.pad(a * a, [(0, 0)] * (x.ndim - 1) + [(2, 2)])
-        total = functools.reduce(jnp.add, (squares[..., i : i + x.shape[-1]] for i in range(5)))
+        total = jnp.asarray(sum(squares[..., i : i + x.shape[-1]] for i in range(5)))
     root = jax.lax.rsqrt(2 + 1e-4 * total)  # two roots are several times faster than a power
     return (a * root * jnp.sqrt(root)).astype(x.dtype)
 
