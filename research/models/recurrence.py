@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from research.models import shards
+
 State = tuple[Array, ...]
 Squash = Literal["sigmoid", "tanh", "identity"]
 
@@ -79,10 +81,13 @@ def _backward(cell: Cell, saved: Any, cotangents: tuple[Array, Array]) -> Any:
 
     dstate = (dlast, *(jnp.zeros_like(dlast),) * (cell.states - 1))
     da = _overwrite(step, dstate, tape, (live, before, doutputs), reverse=True)[1]
-    # The barrier keeps the transpose out of the product, where it would pick a slower kernel.
-    inputs = lax.optimization_barrier(lax.collapse(jnp.dstack([x, before[0]]), 0, 2).T)
-    both = inputs @ lax.collapse(da, 0, 2)
+    both = shards.summed(_over_time, None, jnp.dstack([x, before[0]]), da, axis=1)
     return da @ w.T, both[: len(w)], both[len(w) :, :looped], None
+
+
+def _over_time(_: None, inputs: Array, da: Array) -> Array:
+    # The barrier keeps the transpose out of the product, where it would pick a slower kernel.
+    return lax.optimization_barrier(lax.collapse(inputs, 0, 2).T) @ lax.collapse(da, 0, 2)
 
 
 unroll.defvjp(_forward, _backward)

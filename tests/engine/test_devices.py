@@ -165,8 +165,8 @@ def test_large_folders_stream_with_crops_from_the_files_and_resume_exactly(tmp_p
         research.run("pca", *PHOTOS[:2], workdir="c")
 
 
-@pytest.mark.parametrize("model", ["lenet", "cnn"])
-def test_a_convolutions_batch_is_split_with_no_gathering_and_the_same_loss(model):
+@pytest.mark.parametrize("model", ["lenet", "cnn", "rnn"])
+def test_a_batch_is_split_with_no_gathering_and_the_same_loss(model):
     found = resolved(model, "train.batch_size=16", "optimizer=sgd", "optimizer.lr=0.1")
     (group,), losses = found.groups, []
     data, common = member.prepare(group.template, found.dataset(group).on_device(np.float32))
