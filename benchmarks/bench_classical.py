@@ -12,7 +12,7 @@ from harness import Row, Side, Timing, sized
 
 HAS_SMOKE = True
 
-PIXELS, CLASSES, QUERIES = 784, 10, 10_000
+PIXELS, QUERIES = 784, 10_000
 METRICS = {
     "svm": ["test_error", "dual_objective"],
     "linear": ["test_error", "objective"],
@@ -39,8 +39,8 @@ def _products(case: Case, rows: scores.Results) -> tuple[float, str]:
             return 2 * PIXELS * size * QUERIES, "float32"
         case "svm":  # it multiplies pixels as integers, for which no rate is measured
             return 2 * PIXELS * max(column("support_vectors")) * (size + QUERIES), "float32"
-        case "linear":
-            return 4 * PIXELS * CLASSES * size * sum(column("steps")), "float64"
+        case "linear":  # a step is up to 20 iterations, and those are not counted
+            return 0, "float64"
         case "kmeans":
             passes = zip(column("k"), column("steps"), strict=True)
             return 2 * PIXELS * size * sum(k * steps for k, steps in passes), "float32"

@@ -32,9 +32,15 @@ def memory(case: Case) -> Row:
     return Row(f"memory of {case['experiment']} on 60,000 rows, for 10,000 queries", few, (many,))
 
 
+SVM, GRID = {"C": [5], "gamma": [0.02]}, {"C": [1, 3, 10, 30], "gamma": [0.005, 0.01, 0.02, 0.04]}
 ROWS = [
     *bench_steps.FURTHER,
-    bench_classical.row("RBF SVM, one fit", "svm", 60_000, {"C": [5], "gamma": [0.02]}),
+    bench_classical.row("RBF SVM, one fit", "svm", 15_000, SVM, "", "precomputed kernel"),
+    bench_classical.row("RBF SVM, one fit", "svm", 60_000, SVM),
+    bench_classical.row("RBF SVM, a 4 × 4 grid", "svm", 10_000, GRID, "", "precomputed kernel"),
+    bench_classical.row(
+        "kNN, 10 values of k", "knn", 60_000, {"k": list(range(1, 11))}, "", "one search"
+    ),
     bench_classical.row("kNN, k = 3, Manhattan", "knn", 12_000, {"k": [3], "p": [1]}),
     memory({"experiment": "knn", "k": 3}),
     memory({"experiment": "svm", "C": 5, "gamma": 0.02}),

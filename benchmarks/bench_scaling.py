@@ -14,8 +14,8 @@ from harness import Row, Side, Timing, best_of, sized
 HAS_SMOKE = True
 
 SEEDS = sized(8, 2)
-# Six times the default rate, so that a short run has a few.
-CHECKPOINT_EVERY = sized(5, 0)
+# Fifteen times the default rate, so that each of the short waves has one.
+CHECKPOINT_EVERY = sized(2, 0)
 
 
 def _study(epochs: int) -> list[str]:
@@ -95,5 +95,5 @@ ROWS = [
         Side("Ablax", apart),
         (Side("one process on one core", on_cores, (1,)),),
     ),
-    Row("the same for 12 epochs in one process, checkpoints every 5 s", Side("Ablax", overheads)),
+    Row("the same for 12 epochs in one process, checkpoints every 2 s", Side("Ablax", overheads)),
 ]

@@ -1,6 +1,6 @@
 """Runs benchmarks, appends each finished row to a file of JSON lines, and prints Markdown tables.
 
-  run.py                       every suite but gpu, imagenet and large: most of an hour
+  run.py                       every suite but gpu, imagenet and large: about half an hour
   run.py steps,studies LeNet   those suites' rows whose names have that word
   run.py steps LeNet --ours    Ablax's side again, against the peers' latest times
   run.py --tables              only print the latest results
