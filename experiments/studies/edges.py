@@ -4,7 +4,7 @@
 
 The 8 × 8 recipe is that of the UFLDL sparse autoencoder exercise, and 10 × 10 with 100 units is the
 picture in its notes (Ng, 2011). Patches come from two whitened photos, which do not keep every unit
-busy: the dark tiles are units that learned no pattern. It takes about 60 s of CPU time on two
+busy: the dark tiles are units that learned no pattern. It takes about 40 s of CPU time on two
 cores.
 """
 
@@ -16,7 +16,7 @@ experiment = Experiment(
     Autoencoder(Data("photos", val_fraction=0), rho=0.01, weight_decay=1e-4),
     axes={"data.patch": [8, 10], "model.hidden": [(25,), (100,)], "beta": [0.0, 3.0]},
     zip=[["data.patch", "model.hidden"]],
-    seeds=2,
+    seeds=4,
     quick={"data.patch": 8, "model.hidden": (25,)},
     measures=[orientation],
     claims=[
