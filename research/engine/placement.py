@@ -126,7 +126,7 @@ def _tiling(group: Group, form: Form, devices: int) -> Tiling:
     most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
     if form == "cpu" and (each := _row_bytes(group)) > _HEAVY_ROW_BYTES:
         affordable = max(int(_CPU_CALL_BYTES / each), 1)
-        cached = max(_HEAVY_TILES[0], *(n * (n * each <= _TILE_BYTES) for n in _HEAVY_TILES))
+        cached = max((n for n in _HEAVY_TILES if n * each <= _TILE_BYTES), default=_HEAVY_TILES[0])
         rows, most = min(rows, cached, affordable), min(most, affordable)
     # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
     sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}

@@ -1,15 +1,10 @@
-import functools
-
 import jax
 import numpy as np
 import pytest
 
 from research.errors import InputError
-from research.models import MODELS, forms
+from research.models import MODELS
 from research.models.lenet import LeNet
-
-# These programs run once on tiny inputs, so optimising their machine code would only cost time.
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def shapes(model, *image):
@@ -25,14 +20,6 @@ def test_is_registered():
 def test_parameter_count(side, count):
     parameters = shapes(LeNet(outputs=10), side, side, 1)["params"]
     assert sum(leaf.size for leaf in jax.tree.leaves(parameters)) == count
-
-
-def test_initial_values_do_not_depend_on_the_form():
-    model, x = LeNet(features=(2,), hidden=()), np.zeros((1, 4, 4, 1), np.float32)
-    init = jax.jit(lambda key: model.init(key, x, False))
-    plain = init(jax.random.key(0))
-    with forms.use("cpu"):
-        jax.tree.map(np.testing.assert_array_equal, init(jax.random.key(0)), plain)
 
 
 def test_names_its_activations():

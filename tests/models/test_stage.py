@@ -13,16 +13,12 @@ from research.models.lenet import LeNet
 jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
-def shapes(model, *image):
-    x = np.zeros((2, *image), np.float32)
-    return jax.eval_shape(lambda: model.init(jax.random.key(0), x, False))
-
-
 def random_variables(rng, model, image, members=()):
     def draw(leaf):
         return rng.standard_normal((*members, *leaf.shape), np.float32) / 4
 
-    return jax.tree.map(draw, shapes(model, *image))
+    x = jax.ShapeDtypeStruct((2, *image), np.float32)
+    return jax.tree.map(draw, jax.eval_shape(lambda x: model.init(jax.random.key(0), x, False), x))
 
 
 def assert_forms_agree(model, variables, x, transform=lambda function: function):
@@ -57,6 +53,14 @@ def test_cpu_form_equals_plain(fields, image):
     rng, model = np.random.default_rng(0), LeNet(hidden=(5,), outputs=3, **fields)
     x = rng.standard_normal((3, *image), np.float32)
     assert_forms_agree(model, random_variables(rng, model, image), x)
+
+
+def test_initial_values_do_not_depend_on_the_form():
+    model, x = LeNet(features=(2,), hidden=()), np.zeros((1, 4, 4, 1), np.float32)
+    init = jax.jit(lambda key: model.init(key, x, False))
+    plain = init(jax.random.key(0))
+    with forms.use("cpu"):
+        jax.tree.map(np.testing.assert_array_equal, init(jax.random.key(0)), plain)
 
 
 def test_ties_in_pooling_go_to_the_same_cell():
