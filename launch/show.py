@@ -21,7 +21,13 @@ def main(args: argparse.Namespace) -> int:
 
     zips = api.split_zips(args.zip)
     request = sweep.Request(
-        args.overrides, args.seeds, args.quick, zips, args.one_at_a_time, args.random
+        args.overrides,
+        args.seeds,
+        args.quick,
+        zips,
+        args.one_at_a_time,
+        args.random,
+        plain=args.plain,
     )
     with runtime.configured():
         resolved = study.resolve(api.find(args.experiment)[2], request)

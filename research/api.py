@@ -33,6 +33,7 @@ def run(
     one_at_a_time: bool = False,
     random: int | None = None,
     tune: Sequence[str] | str = (),
+    plain: bool = False,
     width: int | None = None,
     keep: str = "all",
     keep_stale: bool = False,
@@ -57,7 +58,7 @@ def run(
         KeyboardInterrupt: after Ctrl-C or SIGTERM, once a checkpoint is saved.
     """
     request = Request(
-        overrides, seeds, quick, split_zips(zip), one_at_a_time, random, split_keys(tune)
+        overrides, seeds, quick, split_zips(zip), one_at_a_time, random, split_keys(tune), plain
     )
     options = Options(width, keep, keep_stale, checkpoint_every, batch_split, report, tensorboard)
     with runtime.configured():

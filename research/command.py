@@ -107,7 +107,9 @@ class Command:
         """More seeds only make a claim's test better."""
         request = self.request
         changes = (
-            getattr(request, f.name) for f in dataclasses.fields(request) if f.name != "seeds"
+            getattr(request, f.name)
+            for f in dataclasses.fields(request)
+            if f.name not in ("seeds", "plain")
         )
         return (
             not any(changes) and (request.seeds or self.experiment.seeds) >= self.experiment.seeds

@@ -1,16 +1,18 @@
 """What every method must do. A new one joins these tests by having a file in baselines/."""
 
 import functools
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 
 import research
+from research import kernels
 from research.engine import catalogue, loop, member, outline
 from research.engine.checkpoints import Checkpoints
 from research.errors import Stopped
-from research.models import forms
+from research.kernels import forms
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +39,7 @@ def lower_for_accelerators(self, lanes):
         lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), (lanes, self._program.carry.state)
     )
     step = jax.jit(functools.partial(member.step, template))
-    with forms.use("plain"):
+    with kernels.use("plain"):
         exported = jax.export.export(step, platforms=("tpu", "cuda"))(
             lane, state, outline.abstract(data), np.int32(0)
         )
@@ -91,3 +93,42 @@ def test_a_baseline_learns_fuses_resumes_and_lowers(name, monkeypatch):
             assert sign * score < sign * first.curve[f"val_{criterion.name}"][0]
         else:
             assert score < 0.9 * clueless
+
+
+def quick_run(name, *words, **flags):
+    workdir = "-".join([*words, *flags]) or "usual"
+    return research.run(name, *words, quick=True, workdir=workdir, quiet=True, **flags)
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_trains_alike_in_the_gpus_forms_and_in_the_plain_ones(name, monkeypatch):
+    """Two members on a device, so that the forms are those of a sweep."""
+    learner = catalogue.load(catalogue.find(name)).learner
+    is_network = hasattr(learner, "train")
+    words = ["train.steps=3", "data.limit=200"] if is_network else []
+    plain = quick_run(name, *words, seeds=4, width=4, plain=True)
+    monkeypatch.setattr(forms, "for_platform", lambda platform: "gpu")
+    gpu = quick_run(name, *words, seeds=4, width=4)
+    assert list(gpu["status"]) == list(plain["status"]) == ["ok"] * len(plain)
+    assert not set(gpu["member"]) & set(plain["member"])
+    metric = "val_loss" if "val_loss" in plain else next(c for c in plain if c.startswith("val_"))
+    np.testing.assert_allclose(gpu[metric], plain[metric], rtol=0.02, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["mlp"],
+        ["lenet"],
+        ["rnn"],
+        ["autoencoder", "optimizer=adam"],
+        ["gan"],
+        ["gan", "model=conv"],
+    ],
+    ids=" ".join,
+)
+def test_bfloat16_trains_to_nearly_but_not_exactly_the_same_loss(words):
+    results = quick_run(*words, "train.steps=20", "model.dtype=float32,bfloat16", seeds=1)
+    assert results["weights_sha256"].is_unique and (results["status"] == "ok").all()
+    full, half = (member.curve["loss"][-1] for member in research.load(next(Path().iterdir())))
+    assert half == pytest.approx(full, rel=0.03)

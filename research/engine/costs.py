@@ -33,7 +33,7 @@ def work(jaxpr: Any) -> int:
             turns = TURNS if name == "while" else equation.params.get("length", 1)
             total += turns * sum(map(work, inner))
         else:
-            reads_all = name.startswith(("dot", "conv_", "reduce", "arg"))
+            reads_all = name.startswith(("dot", "conv_", "multilinear", "reduce", "arg"))
             total += _of(equation.outvars) + reads_all * _of(equation.invars)
     return total
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from research import randomness
+from research import kernels, randomness, source_code
 from research.engine.datasets import Sketch
 from research.engine.member import Lane
 from research.engine.outline import Outline
@@ -24,6 +24,7 @@ class Group:
         template: their learner, with None for each traced key and for `after`.
         sketch: of the data that it sees, which is the features of `upstream` if there is one.
         upstream: the member of the earlier stage. It is trained and stored like any other.
+        is_plain: every kernel is switched off.
     """
 
     template: Learner
@@ -31,6 +32,12 @@ class Group:
     sketch: Sketch
     outline: Outline
     upstream: "Member | None"
+    is_plain: bool
+
+    @property
+    def code(self) -> str:
+        """A hash of its program in the plain form, and of the kernels that stand in for that."""
+        return digest(self.outline.code, self.is_plain or source_code.package_digest(kernels))
 
     def lanes(self, members: Sequence["Member"]) -> Lane:
         """Stacked, a row for each member."""

@@ -16,12 +16,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from research import kernels
 from research.data.split import Fed, Split
 from research.engine import costs, member
 from research.engine.member import Lane
 from research.learners.base import Learner
 from research.learners.training import Train
-from research.models import forms
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +99,7 @@ def outline(template: Learner, lane: Lane, data: Split) -> Outline:
         }
 
     index = jax.ShapeDtypeStruct((), np.int32)
-    with member.precision(template), forms.use("plain"):
+    with member.precision(template), kernels.use("plain"):
         traced = jax.jit(canonical).trace(
             abstract(lane), data, index, tile_of(data, template.tile(data))
         )

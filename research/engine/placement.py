@@ -12,7 +12,8 @@ from jax.sharding import Mesh
 from research.engine import costs, hosts
 from research.engine.groups import Group
 from research.errors import InputError
-from research.models.forms import Form
+from research.kernels import forms
+from research.kernels.forms import Form
 
 # On a CPU, members side by side save per-operation overhead until they outgrow the core's cache.
 _CPU_STEP_BYTES = 32 * 2**20
@@ -67,8 +68,12 @@ def place(group: Group, width: int, batch_split: int | None = None) -> Placement
     columns = max([spare if spans_hosts else asked, *paying])
     splits = columns > 1 and _divides(group, columns) and (asked > 1 or columns in paying)
     mesh = Mesh(np.array(devices[: rows * columns]).reshape(rows, columns), ("member", "data"))
-    form: Form = "cpu" if devices[0].platform == "cpu" else "plain"
-    return Placement(mesh, width // rows, form, splits, _tiling(group, form, columns))
+    form = form_of(group)
+    return Placement(mesh, width // rows, form, splits, _tiling(group, columns))
+
+
+def form_of(group: Group) -> Form:
+    return "plain" if group.is_plain else forms.for_platform(home(group).platform)
 
 
 def width_for(group: Group, count: int, batch_split: int | None = None) -> int:
@@ -120,11 +125,11 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
         )
 
 
-def _tiling(group: Group, form: Form, devices: int) -> Tiling:
+def _tiling(group: Group, devices: int) -> Tiling:
     template, train = group.template, group.sketch.train
     rows, budget = template.tile(train), template.budget(train)
     most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
-    if form == "cpu" and (each := _row_bytes(group)) > _HEAVY_ROW_BYTES:
+    if home(group).platform == "cpu" and (each := _row_bytes(group)) > _HEAVY_ROW_BYTES:
         affordable = max(int(_CPU_CALL_BYTES / each), 1)
         cached = max((n for n in _HEAVY_TILES if n * each <= _TILE_BYTES), default=_HEAVY_TILES[0])
         rows, most = min(rows, cached, affordable), min(most, affordable)

@@ -9,14 +9,14 @@ from flax import serialization, traverse_util
 
 from research.data import batches
 from research.data.encoded import Encoded
-from research.engine import files, runtime
+from research.engine import files
 from research.errors import InputError, unknown
-from research.models import forms
+from research.kernels import compiler, flax_layers
 
 PLATFORMS = ("cpu", "cuda", "tpu")
 
 
-def export(predict: Callable[..., Any], traced: Any, weights: Any, x: Any) -> bytes:
+def export(predict: Callable[..., Any], traced: Any, weights: Any, x: Any, is_plain: bool) -> bytes:
     """Serialises `predict(traced, weights, x)`, given shapes. It takes its weights by path."""
     flat = traverse_util.flatten_dict(serialization.to_state_dict(weights), keep_empty_nodes=True)
     shapes = {"/".join(path): leaf for path, leaf in flat.items() if hasattr(leaf, "dtype")}
@@ -24,9 +24,11 @@ def export(predict: Callable[..., Any], traced: Any, weights: Any, x: Any) -> by
     def predictor(traced: Any, arrays: dict[str, Any], x: Any) -> Any:
         filled = {path: arrays.get("/".join(path), leaf) for path, leaf in flat.items()}
         tree = serialization.from_state_dict(weights, traverse_util.unflatten_dict(filled))
-        return forms.by_platform(predict, traced, tree, x)
+        if is_plain:
+            return predict(traced, tree, x)
+        return flax_layers.on_any_platform(predict, traced, tree, x)
 
-    with forms.use("plain"):
+    with flax_layers.use("plain"):
         exported = jax.export.export(jax.jit(predictor), platforms=PLATFORMS)(traced, shapes, x)
     return bytes(exported.serialize())
 
@@ -39,9 +41,7 @@ class Predictor:
     def __init__(self, serialised: bytes):
         self._exported = jax.export.deserialize(bytearray(serialised))
         self.names = list(jax.tree.unflatten(self._exported.out_tree, self._exported.out_avals))
-        self._call = jax.jit(
-            self._pick, static_argnums=0, compiler_options=runtime.compiler_options()
-        )
+        self._call = jax.jit(self._pick, static_argnums=0, compiler_options=compiler.options())
         arguments, _ = jax.tree.unflatten(self._exported.in_tree, self._exported.in_avals)
         self._traced, _, self._x = arguments
         self.row_shape: tuple[int, ...] = self._x.shape[1:]

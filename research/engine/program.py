@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from research import kernels
 from research.data import batches, stream
 from research.data.split import Fed, Split
-from research.engine import costs, member, outline, runtime, transfer
+from research.engine import costs, member, outline, transfer
 from research.engine.member import Carry, Lane, Snapshot
 from research.engine.placement import Placement
 from research.host import cores
+from research.kernels import compiler, rewriting
 from research.learners.base import Learner, Metrics, Weights
-from research.models import forms
 
 _BY_MEMBER, _BY_ROW, _WHOLE = PartitionSpec("member"), PartitionSpec("data"), PartitionSpec()
 _BY_BOTH = PartitionSpec("member", "data")
@@ -57,11 +58,9 @@ class Program:
     def _build_all(self, logged: tuple[str, ...], lanes: Lane) -> None:
         template, data, placement = self.template, self._data, self._placement
         budget, tiling = template.budget(data), placement.tiling
-        # In turn on a CPU: there, batched LAPACK calls, as in an orthogonal initialiser, wait on
-        # XLA's thread pool from inside it, and as many at once as it has threads never return.
         start = functools.partial(member.start, template, logged)
         self._start, self.carry = self._build(
-            self._map(start, 1, in_turn=placement.form == "cpu"),
+            self._map(start, 1),
             (lanes, data),
             (_BY_MEMBER, _WHOLE),
         )
@@ -166,13 +165,11 @@ class Program:
             lambda a: jax.lax.with_sharding_constraint(a, _BY_ROW) if np.ndim(a) else a, batch
         )
 
-    def _map(self, f: Any, mapped: int, in_turn: bool = False) -> Any:
+    def _map(self, f: Any, mapped: int) -> Any:
         """Over one device's lanes, which the first `mapped` arguments have."""
 
         def on_device(*args: Any) -> Any:
             own, rest = args[:mapped], args[mapped:]
-            if self._placement.lanes > 1 and in_turn:
-                return jax.lax.map(lambda one: f(*one, *rest), own)
             if self._placement.lanes > 1:
                 return jax.vmap(lambda one: f(*one, *rest), axis_name="lane")(own)
             # No vmap for one lane: it would turn convolutions into grouped ones, and `cond`
@@ -200,7 +197,7 @@ class Program:
         mesh, form = self._placement.mesh, self._placement.form
         by_hand = tuple(_BY_MEMBER if s == _BY_BOTH else s for s in specs) if partitioned else specs
         sharded = jax.shard_map(
-            f,
+            rewriting.rewritten(f, mesh.local_devices[0].platform),
             mesh=mesh,
             in_specs=by_hand,
             out_specs=out_spec,
@@ -208,10 +205,10 @@ class Program:
             check_vma=False,
         )
         into, out = jax.tree.map(self._sharding, (specs, out_spec))
-        with forms.use(form, steps or 1):
+        with kernels.use(form, self._placement.lanes, steps or 1):
             jitted = jax.jit(sharded, in_shardings=into, out_shardings=out, **options)
             traced = jitted.trace(*arguments)
             lowered = traced.lower()
         work = costs.work(traced.jaxpr) * (calls if steps is None else steps / costs.TURNS)
-        settings = runtime.compiler_options(mesh.local_devices, work)
+        settings = compiler.options(mesh.local_devices, work, self._placement.lanes)
         return self._pool.submit(lowered.compile, settings), outline.abstract(lowered.out_info)

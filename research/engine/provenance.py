@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from research.engine import runtime
+from research.kernels import compiler
 
 _PACKAGES = ("ablax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -24,7 +24,7 @@ def describe(folder: str) -> dict[str, Any]:
         "devices": [device.device_kind for device in jax.devices()],
         "precision": {
             "matmul": jax.config.values["jax_default_matmul_precision"] or "default",
-            "xla_options": runtime.compiler_options(),
+            "xla_options": compiler.options(),
             "xla_flags": os.environ.get("XLA_FLAGS", ""),
         },
     }

@@ -20,7 +20,7 @@ def build(
         "width": width,
         "data": group.sketch.digest,
         "rows": group.sketch.rows_digest,
-        "code": group.outline.code,
+        "code": group.code,
         "after": group.upstream and group.upstream.id,
         "reads_features": bool(group.upstream) and not group.template.continues,
         "criterion": group.template.criterion(group.sketch.train)._asdict(),

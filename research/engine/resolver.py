@@ -20,7 +20,8 @@ from research.learners.base import Learner
 
 
 class Resolver:
-    def __init__(self) -> None:
+    def __init__(self, plain: bool) -> None:
+        self._plain = plain
         self.datasets = Datasets()
         self._outlines: dict[Hashable, Outline] = {}
         self._untied: dict[Hashable, Group] = {}
@@ -65,7 +66,7 @@ class Resolver:
         fold = part.fold if setting.learner.data.folds else None
         address = digest(values, seed) if fold is None else digest(values, seed, fold)
         # The letter keeps a spreadsheet from reading an id such as 12e45 as a number.
-        id_ = "m" + digest(address, group.sketch.digest, group.outline.code)[:14]
+        id_ = "m" + digest(address, group.sketch.digest, group.code)[:14]
         return Member(id_, address, setting, seed, fold, group)
 
     def _group(self, setting: Setting, part: Part, upstream: Member | None) -> Group:
@@ -118,7 +119,7 @@ class Resolver:
             self._outlines[key] = _outline(template, traced, setting, sketch)
         if template.budget(sketch.train).patience and "val" not in sketch.splits:
             raise InputError("patience needs validation rows; set data.val_fraction above 0")
-        return Group(template, traced, sketch, self._outlines[key], None)
+        return Group(template, traced, sketch, self._outlines[key], None, self._plain)
 
 
 def _stages(setting: Setting) -> list[tuple[Setting, str]]:

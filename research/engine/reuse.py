@@ -9,9 +9,10 @@ from typing import Any, Generic, TypeVar
 import jax
 
 from research.data.split import Split
-from research.engine import costs, outline, placement, runtime
+from research.engine import costs, outline, placement
 from research.engine.groups import Group
 from research.engine.program import Program
+from research.kernels import compiler
 
 T = TypeVar("T")
 
@@ -43,6 +44,6 @@ class Reuse:
             return traced.out_info
         # The lowered text leaves out unused arguments, whose shapes a compiled program checks.
         code = outline.program_hash(traced, jax.tree.flatten(outline.abstract(data)))
-        options = runtime.compiler_options([placement.home(group)], costs.work(traced.jaxpr))
+        options = compiler.options([placement.home(group)], costs.work(traced.jaxpr))
         sharer = self._sharer.get(code, lambda: traced.lower().compile(options))
         return self._shared.get((group.sketch.digest, code), lambda: sharer(data))

@@ -1,12 +1,11 @@
 """Process-wide JAX settings. Whatever the user has already set is left alone."""
 
 import contextlib
-import math
 import os
 import pathlib
 import shutil
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -18,9 +17,6 @@ from research.host import cores
 
 # JAX lists the whole cache at each write, so it is kept small, and free of trivial programs.
 _CACHE_BYTES, _CACHE_SECONDS = 2**27, 0.05
-# Unoptimised, a CPU program compiles in a third of the time and runs eight times as long. That
-# pays up to about this much work.
-_LITTLE_WORK = 2**30
 
 
 def claim_cores() -> None:
@@ -30,34 +26,6 @@ def claim_cores() -> None:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", cores())
     hosts.join()
-
-
-def compiler_options(devices: Sequence[Any] = (), work: float = math.inf) -> dict[str, Any]:
-    """XLA's settings for a program, unless XLA_FLAGS has them.
-
-    Args:
-        devices: those of this process that it runs on. The default is the first.
-        work: the `costs.work` of all its calls on one of them.
-    """
-    devices = devices or jax.local_devices()[:1]
-    options: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
-    if devices[0].platform == "cpu":
-        options |= _cpu_options(len(devices), work)
-    return {k: v for k, v in options.items() if k not in os.environ.get("XLA_FLAGS", "")}
-
-
-def _cpu_options(devices: int, work: float) -> dict[str, Any]:
-    is_old = jax.__version_info__ < (0, 11)
-    # JAX 0.10 drops barriers before it fuses, and the layers' CPU forms need them then.
-    skipped = ["cse_barrier_expander"] * is_old
-    # Where each core has its own members, splitting an operation over threads only costs.
-    skipped += ["cpu-parallel-task-assigner"] * (2 * devices > max(cores(), 2))
-    options: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512}
-    options |= {"xla_disable_hlo_passes": ",".join(skipped)} if skipped else {}
-    if work < _LITTLE_WORK and "optimization_level" not in os.environ.get("XLA_FLAGS", ""):
-        options |= {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 2}
-        options |= {"xla_cpu_use_fusion_emitters": False} if is_old else {}
-    return options
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ class Study:
 
 
 def resolve(experiment: Experiment, request: Request) -> Study:
-    sweep, resolver = Sweep(experiment, request), Resolver()
+    sweep, resolver = Sweep(experiment, request), Resolver(request.plain)
     left_out: dict[str, str] = {}
     unsuited: dict[str, InputError] = {}
 

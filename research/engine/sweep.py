@@ -32,6 +32,7 @@ class Request:
     one_at_a_time: bool = False
     random: int | None = None
     tune: Sequence[str] = ()
+    plain: bool = False
 
 
 class Sweep:

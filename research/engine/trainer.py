@@ -105,7 +105,9 @@ class Trainer:
         x = jax.ShapeDtypeStruct((rows, *self._data.shape), self._data.dtype)
         predict = functools.partial(member_.predict, program.template)
         try:
-            return predictor.export(predict, traced, outline.abstract(self._common) | weights, x)
+            return predictor.export(
+                predict, traced, outline.abstract(self._common) | weights, x, self._group.is_plain
+            )
         except (ValueError, NotImplementedError) as error:
             self._shop.warn(f"weights will be stored without a predictor: {describe(error)}")
             return None

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from research import kernels
 from research.data.split import Split
 from research.errors import InputError
 from research.keys import Key
@@ -86,7 +87,8 @@ class KMeans(Learner):
 
     def step(self, state: State, key: Array, batch: Split) -> tuple[State, Metrics]:
         """Only rows whose lead the centres' moves have used up are looked at (Hamerly, 2010)."""
-        size = min(batch.size, int(np.clip(_BLOCK // math.prod(batch.shape), 256, 2048)))
+        cached = int(np.clip(_BLOCK // math.prod(batch.shape), 256, 2048))
+        size = min(batch.size, kernels.block(cached))
         in_doubt = state.lead <= 0
         rows = jnp.nonzero(in_doubt, size=batch.size + size, fill_value=batch.size)[0]
 

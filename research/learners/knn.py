@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research import kernels
 from research.data.split import Split
 from research.errors import InputError
 from research.keys import Key
@@ -102,4 +102,4 @@ class KNN(Detector):
 def _sum_in_order(values: Array) -> Array:
     """Over the neighbours, nearest first, so that the zeros of a wider search change no bit."""
     by_neighbour = jnp.moveaxis(values, 1, 0)
-    return jax.lax.scan(lambda total, v: (total + v, None), by_neighbour[0], by_neighbour[1:])[0]
+    return kernels.scan(lambda total, v: (total + v, None), by_neighbour[0], by_neighbour[1:])[0]

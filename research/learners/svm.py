@@ -16,7 +16,7 @@ from research.errors import InputError
 from research.keys import Key
 from research.learners import base
 from research.learners.base import Budget, Learner, Metrics, Weights
-from research.solvers import kernels, lanes, one_against_one, smo
+from research.solvers import lanes, one_against_one, smo, svm_kernels
 from research.solvers.one_against_one import Machines, Pairs, Settings
 
 MAX_CLASSES = 1000
@@ -239,8 +239,8 @@ class SVM(Learner):
         return Pairs(self.counts)
 
     @property
-    def _kernel(self) -> kernels.Kernel:
-        return kernels.Kernel(self.kernel, self.degree, self.coef0)
+    def _kernel(self) -> svm_kernels.Kernel:
+        return svm_kernels.Kernel(self.kernel, self.degree, self.coef0)
 
     @property
     def _steps_per_sweep(self) -> int:
@@ -284,13 +284,15 @@ class SVM(Learner):
 
 # Jitted so that it is traced once, though measuring, `facts` and the stored predictor all use it.
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _predict(kernel: kernels.Kernel, pairs: Pairs, weights: Weights, x: Array) -> dict[str, Array]:
+def _predict(
+    kernel: svm_kernels.Kernel, pairs: Pairs, weights: Weights, x: Array
+) -> dict[str, Array]:
     centre = weights["centre"]
-    queries = kernels.points(_flat(x) - centre, 1.0, centre)
+    queries = svm_kernels.points(_flat(x) - centre, 1.0, centre)
 
     def kernel_rows(rows: Array) -> Array:
         vectors = _flat((weights["rows"][rows] - weights["shift"]) * weights["gain"])
-        compared = kernel.compare(kernels.points(vectors - centre, 1.0, centre), queries)
+        compared = kernel.compare(svm_kernels.points(vectors - centre, 1.0, centre), queries)
         return kernel.apply(compared, weights["gamma"])
 
     sums = one_against_one.scores(pairs, kernel_rows, weights["labels"], weights["coefficients"])
@@ -303,12 +305,12 @@ def _has_byte_codes(data: Split) -> bool:
     return data.stored.dtype == jnp.uint8 and data.gain.size == 1 and math.prod(data.shape) < 2**17
 
 
-def _points(data: Split, rows: Array) -> kernels.Points:
+def _points(data: Split, rows: Array) -> svm_kernels.Points:
     centre = data.shared["centre"]
     if _has_byte_codes(data):
         codes = (_flat(data.stored[rows]).astype(jnp.int32) - 128).astype(jnp.int8)
-        return kernels.points(codes, data.gain.reshape(()), centre)
-    return kernels.points(_flat(data.inputs(rows)) - centre, 1.0, centre)
+        return svm_kernels.points(codes, data.gain.reshape(()), centre)
+    return svm_kernels.points(_flat(data.inputs(rows)) - centre, 1.0, centre)
 
 
 def _flat(x: Array) -> Array:

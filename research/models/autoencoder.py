@@ -1,5 +1,6 @@
 """The dense autoencoder: an encoder, and a decoder that mirrors it."""
 
+import functools
 import math
 from typing import Annotated, Any, Literal
 
@@ -25,16 +26,19 @@ class Dense(nn.Module):
     output: Annotated[
         Literal["sigmoid", "identity"] | None, Key("sigmoid for inputs in [0, 1], else identity")
     ] = None
+    dtype: layers.Dtype = "float32"
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         activation, a = layers.ACTIVATIONS[self.activation], x.reshape(len(x), -1)
+        a = layers.narrow(a, self.dtype)
+        dense = functools.partial(nn.Dense, kernel_init=_uniform, dtype=a.dtype)
         for index, units in enumerate(self.hidden):
-            a = activation(nn.Dense(units, kernel_init=_uniform, name=f"encoder{index}")(a))
+            a = activation(dense(units, name=f"encoder{index}")(a))
             self.sow("intermediates", f"hidden{index + 1}", a)
         for index, units in enumerate(reversed(self.hidden[:-1])):
-            a = activation(nn.Dense(units, kernel_init=_uniform, name=f"decoder{index}")(a))
-        z = nn.Dense(math.prod(x.shape[1:]), kernel_init=_uniform, name="output")(a)
+            a = activation(dense(units, name=f"decoder{index}")(a))
+        z = layers.widen(dense(math.prod(x.shape[1:]), name="output")(a))
         return layers.ACTIVATIONS[self.output or "identity"](z).reshape(x.shape)
 
 

@@ -5,16 +5,31 @@
 It takes images, and reads a row of plain features as a signal, by convolution in one dimension.
 """
 
+import functools
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from research import kernels
 from research.errors import InputError
 from research.keys import Key
-from research.models import MODELS, forms, images, layers, pooling, stage, windows
+from research.models import MODELS, images, layers, pooling
 from research.models.local import LocallyConnected
+
+
+def receptive_fields(stack: Iterable[tuple[int, int]]) -> list[int]:
+    """The side of the input that a unit sees after each (window, stride) of a stack of layers.
+
+    It grows by (window - 1) × the product of the strides before.
+    """
+    sides, jump = [1], 1
+    for window, stride in stack:
+        sides.append(sides[-1] + (window - 1) * jump)
+        jump *= stride
+    return sides[1:]
 
 
 def _of_pooling(doc: str) -> Key:
@@ -48,25 +63,27 @@ class CNN(nn.Module):
         x = (x[..., None] if x.ndim == 2 else x).astype(self.dtype)
         self._check(x)
         init, activate = layers.INITS[self.init_], layers.ACTIVATIONS[self.activation]
-        window = (self.kernel,) * (x.ndim - 2)
+        window, pool = (self.kernel,) * (x.ndim - 2), functools.partial(self._pool, train=train)
+
+        def units(z: Array) -> Array:
+            return activate(layers.normalise(z, self.norm, train))
+
         for index in range(1, self.depth + 1):
             maps = self.features[:index][-1]
             if self.connectivity == "local":
                 conv: Any = LocallyConnected(maps, window, init)
             else:
                 conv = nn.Conv(maps, window, kernel_init=init, dtype=x.dtype)
-            inputs, x = x, activate(layers.normalise(conv(x), self.norm, train))
-            self.sow("intermediates", f"conv{index}", x)
             if index in self._pooled():
-                if self._fuses(inputs, maps):  # XLA then drops x, unless it is asked for by name
-                    x = stage.fused(conv, inputs, self.activation, self.pool)
-                else:
-                    x = self._pool(x, train)
+                unpooled, x = kernels.convolve_and_pool(conv, x, units, pool)
+                self.sow("intermediates", f"conv{index}", unpooled)
                 self.sow("intermediates", f"pool{index}", x)
+            else:
+                x = units(conv(x))
+                self.sow("intermediates", f"conv{index}", x)
         x = layers.Dropout(self.dropout)(x.reshape(len(x), -1), train)
-        for index, units in enumerate(self.hidden, 1):
-            x = nn.Dense(units, kernel_init=init, dtype=x.dtype)(x)
-            x = activate(layers.normalise(x, self.norm, train))
+        for index, width in enumerate(self.hidden, 1):
+            x = units(nn.Dense(width, kernel_init=init, dtype=x.dtype)(x))
             self.sow("intermediates", f"hidden{index}", x)
             x = layers.Dropout(self.dropout)(x, train)
         return nn.Dense(self.outputs, kernel_init=init, dtype=jnp.float32, name="head")(x)
@@ -79,22 +96,13 @@ class CNN(nn.Module):
             stack[f"conv{index}"] = self.kernel, 1
             if index in self._pooled():
                 stack[f"pool{index}"] = self.pool_window, self.pool_stride
-        return dict(zip(stack, windows.receptive_fields(stack.values()), strict=True))
+        return dict(zip(stack, receptive_fields(stack.values()), strict=True))
 
     @nn.nowrap
     def _pooled(self) -> list[int]:
         """The layers, from 1, that pooling follows."""
         count = 0 if self.pool == "none" else min(self.pools, self.depth)
         return [self.depth * nth // count for nth in range(1, count + 1)]
-
-    @nn.nowrap
-    def _fuses(self, x: Array, maps: int) -> bool:
-        """Whether a layer and its pooling take the CPU's fused form, which suits few channels."""
-        is_usual = (self.connectivity, self.norm, self.dtype) == ("convolution", "none", "float32")
-        halves = self.pool in ("max", "mean") and self.pool_window == self.pool_stride == 2
-        is_even = x.ndim == 4 and x.shape[1] % 2 == x.shape[2] % 2 == 0
-        is_thin = x.shape[-1] * maps <= stage.FEW_FILTERS
-        return forms.current() == "cpu" and is_usual and halves and is_even and is_thin
 
     @nn.nowrap
     def _pool(self, x: Array, train: bool) -> Array:

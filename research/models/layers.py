@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from research import kernels
 from research.keys import Key
-from research.models import forms
 from research.models.batch_norm import BatchNorm
 
 Activation = Annotated[
@@ -53,6 +53,11 @@ INITS: dict[str, Any] = {
 }
 
 
+def narrow(x: Array, dtype: str) -> Array:
+    """In that `Dtype`. Under float32, a learner that works in float64 keeps its precision."""
+    return x if dtype == "float32" else x.astype(dtype)
+
+
 def widen(x: Array) -> Array:
     """At least float32, for sums that would round at every term in half precision."""
     return x.astype(jnp.promote_types(x.dtype, jnp.float32))
@@ -61,12 +66,7 @@ def widen(x: Array) -> Array:
 def local_response_norm(x: Array) -> Array:
     """a / (2 + 1e-4 Σ a²)^0.75, summed over 5 neighbouring channels (Krizhevsky et al., 2012)."""
     a = widen(x)
-    if forms.current() == "cpu":  # XLA does not vectorise shifts along the channels
-        channels = jnp.arange(x.shape[-1])
-        total = a * a @ (abs(channels[:, None] - channels) <= 2).astype(a.dtype)
-    else:
-        squares = jnp.pad(a * a, [(0, 0)] * (x.ndim - 1) + [(2, 2)])
-        total = jnp.asarray(sum(squares[..., i : i + x.shape[-1]] for i in range(5)))
+    total = kernels.sum_over_neighbours(a * a, reach=2)
     root = jax.lax.rsqrt(2 + 1e-4 * total)  # two roots are several times faster than a power
     return (a * root * jnp.sqrt(root)).astype(x.dtype)
 

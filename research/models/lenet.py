@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import flax.linen as nn
 from jax import Array
 
+from research import kernels
 from research.errors import InputError
 from research.keys import Key
-from research.models import MODELS, layers
-from research.models.stage import Stage
+from research.models import MODELS, layers, pooling
 
 
 @MODELS.register
@@ -24,22 +24,31 @@ class LeNet(nn.Module):
     init_: layers.Init = "lecun"
     norm: layers.Norm = "none"
     dropout: layers.DropoutRate = 0.0
+    dtype: layers.Dtype = "float32"
     outputs: int = 1
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        init = layers.INITS[self.init_]
+        init, window, x = layers.INITS[self.init_], (self.kernel,) * 2, layers.narrow(x, self.dtype)
+
+        def units(z: Array) -> Array:
+            return layers.ACTIVATIONS[self.activation](layers.normalise(z, self.norm, train))
+
+        def pool(maps: Array) -> Array:
+            kind = pooling.max_pool if self.pool == "max" else pooling.mean_pool
+            return kind(maps, (2, 2), (2, 2))
+
         for index, (maps, pad) in enumerate(zip(self.features, self._padded(x), strict=True), 1):
-            stage = Stage(maps, self.kernel, pad, self.norm, self.activation, self.pool, init)
-            x = stage(x, train)
+            padding = "SAME" if pad else "VALID"
+            conv = nn.Conv(maps, window, padding=padding, kernel_init=init, dtype=x.dtype)
+            _, x = kernels.convolve_and_pool(conv, x, units, pool)
             self.sow("intermediates", f"pool{index}", x)
         x = x.reshape(len(x), -1)
-        for index, units in enumerate(self.hidden, 1):
-            x = nn.Dense(units, kernel_init=init)(x)
-            x = layers.ACTIVATIONS[self.activation](layers.normalise(x, self.norm, train))
+        for index, width in enumerate(self.hidden, 1):
+            x = units(nn.Dense(width, kernel_init=init, dtype=x.dtype)(x))
             self.sow("intermediates", f"hidden{index}", x)
             x = layers.Dropout(self.dropout)(x, train)
-        return nn.Dense(self.outputs, kernel_init=init)(x)
+        return nn.Dense(self.outputs, kernel_init=init)(layers.widen(x))
 
     @nn.nowrap
     def _padded(self, x: Array) -> list[bool]:

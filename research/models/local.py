@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from research.models import windows
+from research import kernels
 
 
 class LocallyConnected(nn.Module):
@@ -24,8 +24,8 @@ class LocallyConnected(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         places = math.prod(x.shape[1:-1])
-        cells = windows.slide(x, self.window, (1,) * len(self.window), "SAME")
-        patches = jnp.concatenate(cells, axis=-1).reshape(len(x), places, -1)
+        cells = kernels.cells(x, self.window, (1,) * len(self.window), "SAME")
+        patches = jnp.concatenate(jnp.unstack(cells), axis=-1).reshape(len(x), places, -1)
 
         def init(key: Array) -> Array:
             shape = (patches.shape[-1], self.features)

@@ -16,14 +16,15 @@ class MLP(nn.Module):
     init_: layers.Init = "lecun"
     norm: layers.Norm = "none"
     dropout: layers.DropoutRate = 0.0
+    dtype: layers.Dtype = "float32"
     outputs: int = 1
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        x = x.reshape(len(x), -1)
+        init, x = layers.INITS[self.init_], layers.narrow(x.reshape(len(x), -1), self.dtype)
         for index, units in enumerate(self.hidden, 1):
-            x = nn.Dense(units, kernel_init=layers.INITS[self.init_])(x)
+            x = nn.Dense(units, kernel_init=init, dtype=x.dtype)(x)
             x = layers.ACTIVATIONS[self.activation](layers.normalise(x, self.norm, train))
             self.sow("intermediates", f"hidden{index}", x)
             x = layers.Dropout(self.dropout)(x, train)
-        return nn.Dense(self.outputs, kernel_init=layers.INITS[self.init_])(x)
+        return nn.Dense(self.outputs, kernel_init=init)(layers.widen(x))

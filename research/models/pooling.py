@@ -1,35 +1,28 @@
-"""Max, mean and stochastic pooling of x [batch, *space, channels], in the current form.
+"""Max, mean and stochastic pooling of x [batch, *space, channels].
 
 They take any window and strides. Padding is never picked, nor averaged in.
 """
 
-import math
-
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from research.models import forms, layers, windows
+from research import kernels
+from research.kernels import windows
+from research.models import layers
 
 Sides = tuple[int, ...]
 Padding = str | windows.Padding
 
 
 def max_pool(x: Array, window: Sides, strides: Sides, padding: Padding = "VALID") -> Array:
-    if not _has_cpu_form(x, window, padding):
-        return nn.max_pool(x, window, strides, padding)
-    return windows.maximum(jnp.stack(windows.slide(x, window, strides, padding, -jnp.inf)))
+    return kernels.maximum(kernels.cells(x, window, strides, padding, fill=-jnp.inf))
 
 
 def mean_pool(x: Array, window: Sides, strides: Sides, padding: Padding = "VALID") -> Array:
-    wide = layers.widen(x)
-    if not _has_cpu_form(x, window, padding):
-        mean = nn.avg_pool(wide, window, strides, padding, count_include_pad=padding == "VALID")
-        return mean.astype(x.dtype)
-    ones = jnp.ones((1, *x.shape[1:-1], 1), wide.dtype)
-    total, count = (sum(windows.slide(a, window, strides, padding)) for a in (wide, ones))
-    return jnp.divide(total, count).astype(x.dtype)
+    cells = kernels.cells(layers.widen(x), window, strides, padding)
+    inside = kernels.cells(jnp.ones((1, *x.shape[1:-1], 1), cells.dtype), window, strides, padding)
+    return (kernels.total(cells) / kernels.total(inside)).astype(x.dtype)
 
 
 def stochastic_pool(
@@ -39,7 +32,7 @@ def stochastic_pool(
 
     Zeiler and Fergus (2013) define it for a ≥ 0. A negative a is picked by its magnitude.
     """
-    cells = windows.slide(layers.widen(x), window, strides, padding)
+    cells = jnp.unstack(kernels.cells(layers.widen(x), window, strides, padding))
     total = sum(map(jnp.abs, cells), jnp.zeros_like(cells[0]))
     if key is None:
         expectation = sum(a * jnp.abs(a) for a in cells) / jnp.where(total > 0, total, 1)
@@ -51,9 +44,3 @@ def stochastic_pool(
         picked = jnp.where((point >= 0) & (a != 0), a, picked)
         point -= jnp.abs(a)
     return picked.astype(x.dtype)
-
-
-def _has_cpu_form(x: Array, window: Sides, padding: Padding) -> bool:
-    is_usual = x.ndim - 2 == len(window) <= 2 and math.prod(window) <= windows.MOST_CELLS
-    fits = padding == "SAME" or all(k <= n for k, n in zip(window, x.shape[1:], strict=False))
-    return forms.current() == "cpu" and is_usual and fits

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from research.errors import InputError
+from research.kernels.recurrence import Cell, State, unroll
 from research.keys import Key
 from research.models import MODELS, layers
-from research.models.recurrence import Cell, State, unroll
 
 
 def plain(state: State, gates: list[Array]) -> State:
@@ -50,6 +50,7 @@ class Recurrent(nn.Module):
     units: int
     memory: int
     kernel_init: Any = layers.INITS["lecun"]
+    dtype: str = "float32"
 
     @nn.compact
     def __call__(self, x: Array, live: Array | None) -> tuple[Array, Array]:
@@ -59,7 +60,8 @@ class Recurrent(nn.Module):
         u = self.param("recurrent_kernel", self._orthogonal, blocks - cell.open_loop)
         b = self.param("bias", self._chrono)
         w = jnp.vstack([jnp.pad(w, [(0, 0), (cell.unfed * units, 0)]), b])
-        return unroll(cell, jnp.pad(x, [(0, 0), (0, 0), (0, 1)], constant_values=1), w, u, live)
+        x = jnp.pad(x, [(0, 0), (0, 0), (0, 1)], constant_values=1)
+        return unroll(cell, *(layers.narrow(a, self.dtype) for a in (x, w, u)), live)
 
     @nn.nowrap
     def _orthogonal(self, key: Array, blocks: int) -> Array:
@@ -96,6 +98,7 @@ class RNN(nn.Module):
     ] = 100
     dropout: layers.DropoutRate = 0.0
     outputs: int = 1
+    dtype: layers.Dtype = "float32"
     padded: Annotated[bool, Key(hidden=True)] = False
     tokens: Annotated[bool, Key(hidden=True)] = False
 
@@ -107,7 +110,7 @@ class RNN(nn.Module):
         for index, units in enumerate(self.hidden, 1):
             # A one-hot input has a fan-in of one, however many tokens there are.
             init = _one_hot_init if self.tokens and index == 1 else layers.INITS["lecun"]
-            last, x = Recurrent(self.cell, units, self.memory, init)(x, live)
+            last, x = Recurrent(self.cell, units, self.memory, init, self.dtype)(x, live)
             self.sow("intermediates", f"states{index}", x.swapaxes(0, 1))
             self.sow("intermediates", f"hidden{index}", last)
             x = layers.Dropout(self.dropout)(x, train)

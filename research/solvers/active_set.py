@@ -9,16 +9,24 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from research.kernels.reductions import greatest, jointly
 from research.solvers.products import product
-from research.solvers.reductions import greatest, jointly
 
 _MAX_FREE = 128
 
 
 def descend(
-    gram: Array, beta: Array, lower: Array, upper: Array, residual: Array, resolution: Array
+    gram: Array,
+    beta: Array,
+    lower: Array,
+    upper: Array,
+    residual: Array,
+    resolution: Array,
+    is_wanted: Array,
 ) -> tuple[Array, Array]:
     """Minimises over the free multipliers, fixing each one that meets a bound on the way.
+
+    Unless it `is_wanted` it takes no step, since under `vmap` a `cond` around it would not skip it.
 
     Returns:
         β, and the work done: how many multipliers moved, summed over the steps.
@@ -43,9 +51,9 @@ def descend(
         beta = jnp.where(descends, moved, beta)
         return beta, residual - length * change, work + count, descends & (length >= -nearest)
 
-    start = (beta[rows], residual[rows], jnp.int32(0), jnp.array(True))
+    start = (beta[rows], residual[rows], jnp.int32(0), is_wanted)
     moved, _, work, _ = jax.lax.while_loop(lambda loop: loop[3], step, start)
-    return beta.at[rows].set(moved), work
+    return beta.at[rows].set(moved, unique_indices=True), work
 
 
 def _newton_direction(gram: Array, residual: Array, free: Array, resolution: Array) -> Array:

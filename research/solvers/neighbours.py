@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from research import kernels
 from research.solvers.products import product
 
 Reader = Callable[[Array], Array]  # indices [...] -> those rows [..., features]
@@ -54,7 +55,9 @@ def _by_product(
     exact = lax.map(
         lambda pair: jnp.sum((read(pair[1]) - pair[0]) ** 2, axis=1),
         (queries, shortlist),
-        batch_size=math.gcd(len(q), 2 ** (2**18 // ((k + _SPARE) * q.shape[1])).bit_length()),
+        batch_size=math.gcd(
+            len(q), 2 ** (kernels.block(2**18) // ((k + _SPARE) * q.shape[1])).bit_length()
+        ),
     )
     found = _least(exact, shortlist, k)
     # A rival to the k-th neighbour is within its distance of the query, which bounds its norm.
@@ -105,14 +108,15 @@ def _powered_distances(queries: Array, rows: Array, p: int) -> Array:
     width = min(rows.shape[1], _FEATURES)
     spare = [(0, 0), (0, -rows.shape[1] % width)]
     q = jnp.pad(queries, spare).T.reshape(-1, width, len(queries))
-    x = jnp.pad(rows, spare).reshape(-1, _ROWS, len(q), width)
+    block = math.gcd(len(rows), kernels.block(_ROWS))
+    x = jnp.pad(rows, spare).reshape(-1, block, len(q), width)
 
     def add(total: Array, features: tuple[Array, Array]) -> tuple[Array, None]:
         terms = (jnp.abs(a - b[:, None]) ** p for a, b in zip(*features, strict=True))
         return sum(terms, total), None
 
     def from_rows(some: Array) -> Array:
-        start = jnp.zeros((_ROWS, len(queries)), rows.dtype)
+        start = jnp.zeros((block, len(queries)), rows.dtype)
         return lax.scan(add, start, (q, some.transpose(1, 2, 0)))[0]
 
     return lax.map(from_rows, x).reshape(-1, len(queries))

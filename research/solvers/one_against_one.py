@@ -14,11 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from research.solvers import kernel_cache, lanes, smo
-from research.solvers.kernel_cache import Cache
-from research.solvers.kernels import Kernel, Points
+from research import kernels
+from research.kernels import gram
+from research.kernels.reductions import jointly
+from research.solvers import lanes, smo
 from research.solvers.products import product
-from research.solvers.reductions import jointly
+from research.solvers.svm_kernels import Kernel, Points
 
 
 class Settings(NamedTuple):
@@ -59,7 +60,7 @@ class Pairs:
     @property
     def size(self) -> int:
         """The number of rows that every pair is padded to."""
-        return kernel_cache.padded(self.largest)
+        return gram.padded(self.largest)
 
     def signs(self, labels: Array) -> Array:
         """Each row's y in each of its pairs, and 0 where there is no such pair."""
@@ -93,47 +94,41 @@ def train(
     settings: Settings,
     machines: Machines,
 ) -> Machines:
-    """Goes on with the unfinished pairs in `span`, for several members that share kernel rows.
+    """Goes on with the unfinished pairs in `span`, and perhaps others, for several members.
 
     Args:
         points: gives the training rows at some row numbers.
         by_class: all row numbers, sorted by class.
         settings, machines: with a leading axis of members.
     """
-    # Members with the same γ come together, and so share kernel values as well as products.
-    turns = jnp.argsort(settings.gamma) if len(settings.gamma) > 1 else jnp.zeros(1, int)
 
-    def one_pair(pair: Array, carry: tuple[Machines, Cache]) -> tuple[Machines, Cache]:
-        rows, y = pairs.rows(pair, by_class)
-        x, (a, b) = points(rows), jnp.asarray(pairs.classes)[pair]
-        cells = jnp.where(y == 0, len(by_class), rows), jnp.where(y > 0, a, b)
+    def solve(state: Machines, pair: Array, member: Array, x: Points, matrix: gram.Gram) -> Any:
+        (numbers, y), (a, b) = pairs.rows(pair, by_class), jnp.asarray(pairs.classes)[pair]
+        C, tolerance = settings.C[member], settings.tolerance[member]
+        problem = smo.Problem(x, y, jnp.where(y == 0, 0, jnp.where(y > 0, C[b], C[a])), tolerance)
+        # Padding lies past the end of the tables, where it is neither read nor written.
+        own = jnp.where(y == 0, len(by_class) + jnp.arange(len(y)), numbers)
+        cells = own, jnp.where(y > 0, a, b)
+        start = _read(state, member, pair, cells)
+        found, matrix = smo.solve(kernel, problem, start, matrix, max_iterations)
+        return (cells, found, smo.report(problem, found)), matrix
 
-        def one_member(turn: Array, carry: tuple[Machines, Cache]) -> tuple[Machines, Cache]:
-            (machines, cache), member = carry, turns[turn].astype(jnp.uint32)
-            C, gamma, tolerance = (values[member] for values in settings)
-            problem = smo.Problem(
-                x, y, jnp.where(y == 0, 0, jnp.where(y > 0, C[b], C[a])), tolerance
-            )
-            start = _read(machines, member, pair, cells)
-            cache = kernel_cache.with_gamma(cache, kernel, gamma)
-            found, cache = smo.solve(kernel, problem, start, cache, max_iterations)
-            return _write(machines, member, pair, cells, found, smo.report(problem, found)), cache
-
-        return jax.lax.fori_loop(
-            0, len(turns), one_member, (carry[0], kernel_cache.clear(carry[1]))
-        )
-
-    def all_pairs() -> Machines:
-        cache = kernel_cache.allocate(pairs.size, smo.working_set_size(pairs.size), len(turns) > 1)
-        return jax.lax.fori_loop(first, last + 1, one_pair, (machines, cache))[0]
-
+    problems = gram.Problems(
+        kernel,
+        count=len(pairs),
+        size=pairs.size,
+        at_once=smo.working_set_size(pairs.size),
+        gammas=settings.gamma,
+        points=lambda pair: points(pairs.rows(pair, by_class)[0]),
+        solve=solve,
+        store=_write,
+    )
     numbers = jnp.arange(len(pairs))
     wanted = (
         (machines.status == smo.RUNNING).any(axis=0) & (span[0] <= numbers) & (numbers < span[1])
     )
     first, last = jointly(maxima=[jnp.where(wanted, n, -len(pairs)) for n in (-numbers, numbers)])
-    first = -first
-    return jax.lax.cond(first <= last, all_pairs, lambda: machines)
+    return gram.solve_each(problems, -first, last, machines)
 
 
 def scores(
@@ -144,7 +139,7 @@ def scores(
     Args:
         kernel_rows: gives k(x_i, x) as [rows, queries], for some training row numbers.
     """
-    classes, block = len(pairs.counts), min(kernel_cache.BLOCK, max(pairs.counts))
+    classes, block = len(pairs.counts), min(kernels.block(gram.BLOCK), max(pairs.counts))
     groups = jnp.where(lanes.in_any((beta != 0).any(axis=1)), labels, classes)
     support = jnp.argsort(groups, stable=True)
     ends = jnp.searchsorted(groups[support], jnp.arange(classes + 1), method="compare_all")
@@ -175,7 +170,7 @@ def vote(pairs: Pairs, scores: Array) -> Array:
 def in_doubt(pairs: Pairs, labels: Array, machines: Machines) -> Array:
     """Which training rows may be misclassified. One that wins all its own pairs cannot be."""
     (a, b), bias = pairs.classes.T, machines.report.bias
-    table = jnp.zeros((len(pairs.counts),) * 2).at[a, b].set(bias)
+    table = jnp.zeros((len(pairs.counts),) * 2).at[a, b].set(bias, unique_indices=True)
     slack = pairs.signs(labels) * (machines.residual - (table + table.T)[labels])
     return (slack > 0.9).any(axis=1) | (machines.status == smo.UNRESOLVED).any()
 
@@ -187,18 +182,17 @@ def _read(machines: Machines, member: Array, pair: Array, cells: Any) -> smo.Sol
     )
 
 
-def _write(
-    machines: Machines,
-    member: Array,
-    pair: Array,
-    cells: Any,
-    new: smo.Solution,
-    report: smo.Report,
-) -> Machines:
+def _write(machines: Machines, pair: Array, member: Array, solved: Any) -> Machines:
+    cells, new, report = solved
+    places = member[..., None], *cells
     tables = jax.tree.map(
-        lambda old, new: old.at[member, *cells].set(new, mode="drop"), machines[:2], new[:2]
+        lambda old, new: old.at[places].set(new, mode="drop", unique_indices=True),
+        machines[:2],
+        new[:2],
     )
     scalars = jax.tree.map(
-        lambda old, new: old.at[member, pair].set(new), machines[2:], (*new[2:], report)
+        lambda old, new: old.at[member, pair].set(new, unique_indices=True),
+        machines[2:],
+        (*new[2:], report),
     )
     return Machines(*tables, *scalars)

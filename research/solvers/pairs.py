@@ -10,13 +10,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from research import kernels
 from research.losses import MarginLoss
 
 TILE = 64
 
 
 class Pairs(NamedTuple):
-    """Row i is paired with the rows from first[i] up to end[i]. Both are [tiles, TILE]."""
+    """Row i is paired with the rows from first[i] up to end[i]. Both are [rows]."""
 
     first: Array
     end: Array
@@ -33,7 +34,7 @@ def find(relevance: Array, queries: Array) -> tuple[Array, Pairs]:
 
     def next_after(changes: Array) -> Array:
         starts = jnp.append(jnp.where(changes, jnp.arange(1, rows), rows), rows)
-        return _tiled(jax.lax.cummin(starts, reverse=True), rows)
+        return jax.lax.cummin(starts, reverse=True)
 
     new_query = queries[1:] != queries[:-1]
     new_grade = new_query | (relevance[1:] != relevance[:-1])
@@ -42,14 +43,15 @@ def find(relevance: Array, queries: Array) -> tuple[Array, Pairs]:
 
 def mean(pairs: Pairs, loss: MarginLoss, scores: Array) -> tuple[Array, Array]:
     """The mean of `loss` on s_i - s_j, and its gradient. The sorted rows' scores are [1, rows]."""
-    tiles = _tiled(scores[0], 0)
+    side = min(kernels.block(TILE), scores.size)
+    tiles, pairs = _tiled(scores[0], side), Pairs(*(_tiled(bound, side) for bound in pairs))
     paired = pairs.first < pairs.end
-    begins = jnp.where(paired, pairs.first, scores.size).min(axis=1) // TILE
-    ends = (jnp.where(paired, pairs.end, 0).max(axis=1) + TILE - 1) // TILE
+    begins = jnp.where(paired, pairs.first, scores.size).min(axis=1) // side
+    ends = (jnp.where(paired, pairs.end, 0).max(axis=1) + side - 1) // side
 
     def row_of_tiles(i: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         def add_tile(j: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-            others = j * TILE + jnp.arange(TILE)
+            others = j * side + jnp.arange(side)
             inside = (pairs.first[i, :, None] <= others) & (others < pairs.end[i, :, None])
             differences = tiles[i, :, None] - tiles[j]
             ones = jnp.ones_like(differences)
@@ -66,5 +68,5 @@ def mean(pairs: Pairs, loss: MarginLoss, scores: Array) -> tuple[Array, Array]:
     return value / count, gradient.reshape(1, -1)[:, : scores.size] / count
 
 
-def _tiled(values: Array, fill: int) -> Array:
-    return jnp.pad(values, (0, -len(values) % TILE), constant_values=fill).reshape(-1, TILE)
+def _tiled(values: Array, side: int) -> Array:
+    return jnp.pad(values, (0, -len(values) % side)).reshape(-1, side)

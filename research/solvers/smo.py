@@ -18,10 +18,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from research.solvers import active_set, kernel_cache
-from research.solvers.kernel_cache import Cache
-from research.solvers.kernels import Kernel, Points
-from research.solvers.reductions import greatest, jointly
+from research import kernels
+from research.kernels.gram import Gram
+from research.kernels.reductions import greatest, jointly
+from research.solvers import active_set
+from research.solvers.svm_kernels import Kernel, Points
 
 # UNRESOLVED: β grew until rounding swamped the residuals, as it does if the dual is unbounded.
 RUNNING, CONVERGED, UNRESOLVED = range(3)
@@ -33,7 +34,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Problem(NamedTuple):
-    """Arrays are [size], which is `kernel_cache.padded`. Rows that only pad have y = C = 0."""
+    """Arrays are [size], which is `gram.padded`. Rows that only pad have y = C = 0."""
 
     x: Points
     y: Array
@@ -67,45 +68,48 @@ def working_set_size(size: int) -> int:
 # Jitted so that the engine's several traces of a step share one trace of this.
 @functools.partial(jax.jit, static_argnums=0)
 def solve(
-    kernel: Kernel, problem: Problem, start: Solution, cache: Cache, max_iterations: Array
-) -> tuple[Solution, Cache]:
+    kernel: Kernel, problem: Problem, start: Solution, gram: Gram, max_iterations: Array
+) -> tuple[Solution, Gram]:
     """Goes on from `start` while it is RUNNING and has made fewer than `max_iterations`."""
     (lower, upper), size = problem.box, working_set_size(len(problem.y))
-    diagonal = kernel.apply(kernel.compare_with_itself(problem.x), cache.gamma)
+    diagonal = kernel.apply(kernel.compare_with_itself(problem.x), gram.gamma)
     (largest,) = jointly(maxima=[diagonal])
     resolution = _EPSILON * jnp.where(largest > 0, largest, 1)
     # An RBF kernel of many features is well conditioned, and need not wait for more to compile.
     may_zigzag = kernel.name != "rbf" or problem.x.codes.shape[1] <= 128
 
-    def goes_on(loop: tuple[Solution, Cache, Array]) -> Array:
+    def goes_on(loop: tuple[Solution, Gram, Array]) -> Array:
         return (loop[0].status == RUNNING) & (loop[0].iterations < max_iterations)
 
-    def one_round(loop: tuple[Solution, Cache, Array]) -> tuple[Solution, Cache, Array]:
-        (beta, residual, iterations, _), cache, rows = loop
+    def one_round(loop: tuple[Solution, Gram, Array]) -> tuple[Solution, Gram, Array]:
+        (beta, residual, iterations, _), gram, rows = loop
         rising, falling = _movable(beta, residual, lower, upper)
         top, depth = jointly(maxima=[rising, -falling])
         violations = rising - top, -falling - depth
         if size < len(beta):
             rows = _renew(rows, *violations)
-        cache = kernel_cache.fetch(cache, kernel, problem.x, rows, jnp.maximum(*violations))
+        gram = gram.fetch(kernel, problem.x, rows, jnp.maximum(*violations))
         # A part is not worth solving exactly while the rest is far from its optimum.
         target = jnp.maximum(problem.tolerance / 2, 0.3 * (top + depth) * (size < len(beta)))
-        part = (kernel_cache.square(cache, rows), beta[rows], lower[rows], upper[rows])
-        cap = jnp.minimum(2 * size, max_iterations - iterations)
+        part = (gram.square(kernel, problem.x, rows), beta[rows], lower[rows], upper[rows])
+        # Under `vmap` a problem that is done goes round with the others, and must not delay them.
+        cap = jnp.where(goes_on(loop), jnp.minimum(2 * size, max_iterations - iterations), 0)
         new, left, taken = smo(*part, residual[rows], target, resolution, cap)
         if may_zigzag:
+            zigzags = taken == 2 * size
             new, work = jax.lax.cond(
-                taken == 2 * size,
-                lambda: active_set.descend(part[0], new, *part[2:], left, resolution),
+                zigzags,
+                lambda: active_set.descend(part[0], new, *part[2:], left, resolution, zigzags),
                 lambda: (new, jnp.int32(0)),
             )
             taken += work
-        residual -= kernel_cache.combine(cache, rows, new - beta[rows])
-        beta, residual, status = _review(problem, beta.at[rows].set(new), residual, resolution)
-        return Solution(beta, residual, iterations + jnp.maximum(taken, 1), status), cache, rows
+        residual -= gram.combine(kernel, problem.x, rows, new - beta[rows])
+        beta = beta.at[rows].set(new, unique_indices=True)
+        beta, residual, status = _review(problem, beta, residual, resolution)
+        return Solution(beta, residual, iterations + jnp.maximum(taken, 1), status), gram, rows
 
     rows = jnp.asarray(np.arange(size, dtype=np.uint32) * (len(problem.y) // size))
-    return jax.lax.while_loop(goes_on, one_round, (start, cache, rows))[:2]
+    return jax.lax.while_loop(goes_on, one_round, (start, gram, rows))[:2]
 
 
 def smo(
@@ -142,7 +146,7 @@ def smo(
         return beta, residual - step * (_at(gram, i) - _at(gram, j)), count + moves, moves
 
     start = (beta, residual, jnp.zeros_like(cap), jnp.array(True))
-    return jax.lax.while_loop(lambda loop: loop[3] & (loop[2] < cap), move, start)[:3]
+    return kernels.while_loop(lambda loop: loop[3] & (loop[2] < cap), move, start)[:3]
 
 
 def report(problem: Problem, solution: Solution) -> Report:
@@ -176,7 +180,8 @@ def _renew(rows: Array, *violations: Array) -> Array:
     """
     chosen = rows[len(rows) // 2 :]
     for violation in violations:
-        score = jnp.maximum(violation, -1e30).astype(jnp.float32).at[chosen].set(-jnp.inf)
+        score = jnp.maximum(violation, -1e30).astype(jnp.float32)
+        score = score.at[chosen].set(-jnp.inf, unique_indices=True)
         chosen = jnp.concatenate([chosen, greatest(score, len(rows) // 4)])
     return chosen
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import research
-from research import api
-from research.engine import costs, member, outline, placement, runtime, study, sweep
+from research import api, kernels
+from research.engine import costs, member, outline, placement, study, sweep
 from research.engine.program import Program
-from research.models import forms
+from research.kernels import compiler
 
 
 def group_of(name, *words):
@@ -26,7 +26,7 @@ def test_a_classifiers_metrics_come_from_one_pass_over_a_tile(name):
     lane = jax.tree.map(lambda stacked: stacked[0], group.lanes(found.members))
     common = jax.eval_shape(lambda data: member.prepare(template, data)[1], data)
     arguments = lane, group.outline.weights, common, outline.tile_of(data, 32)
-    with forms.use("cpu"):
+    with kernels.use("cpu"):
         own = jax.make_jaxpr(functools.partial(member.measure, template))(*arguments)
         both = jax.make_jaxpr(functools.partial(member.examine, template, 32))(*arguments)
     assert len(both.out_avals) > len(own.out_avals)
@@ -64,9 +64,9 @@ def test_work_counts_every_turn_of_a_loop():
 def test_only_a_step_that_runs_long_is_optimised(steps, is_optimised, monkeypatch):
     group, found = group_of("mlp", f"train.steps={steps}")
     data, common = member.prepare(group.template, found.dataset(group).on_device(np.float32))
-    asked, options = [], runtime.compiler_options
+    asked, options = [], compiler.options
     monkeypatch.setattr(
-        runtime, "compiler_options", lambda *args: asked.append(options(*args)) or asked[-1]
+        compiler, "options", lambda *args: asked.append(options(*args)) or asked[-1]
     )
     placed, lanes = placement.place(group, 1), group.lanes(found.members)
     Program(group.template, ("loss",), placed, lanes, data, common).start(lanes)

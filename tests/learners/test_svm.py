@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from sklearn.svm import SVC
 
 import research
-from research import Data, InputError
+from research import Data, InputError, kernels
 from research.data.split import Split
+from research.kernels import gram, rewriting
 from research.learners.svm import SVM
-from research.solvers import kernel_cache, one_against_one
+from research.solvers import one_against_one
 
 WHOLE = {"val_fraction": 0, "test_fraction": 0, "scale": "none"}
 TRACED = ("C", "gamma", "tolerance")
@@ -20,7 +21,7 @@ TRACED = ("C", "gamma", "tolerance")
 
 @pytest.fixture(autouse=True)
 def float64():
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), kernels.use("cpu"):
         yield
 
 
@@ -190,13 +191,37 @@ def test_ties_are_broken_as_in_libsvm():
 
 @pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
 def test_pixels_with_more_rows_than_the_cache_holds_agree_with_scikit_learn(kernel, monkeypatch):
-    monkeypatch.setattr(kernel_cache, "_MAX_ROWS", 512)
+    monkeypatch.setattr(gram, "_MAX_ROWS", 512)
     x, y = blobs((900, 500), 20, apart=0.2)
     pixels = np.clip(100 + 40 * x, 0, 255).astype(np.uint8)
     found = fit(pixels, y, kernel=kernel, gamma=0.5, tolerance=1e-6)
     svc = SVC(kernel=kernel[:4], gamma=0.5, tol=1e-7).fit(pixels / 255, y)
     assert found["converged"] and found["support_vectors"] > 512
     np.testing.assert_allclose(found["scores"], reference_scores(svc, pixels / 255), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("form", "kernel", "counts", "lane_bytes"),
+    [
+        ("gpu", "rbf", (700, 400, 30, 60), 2**32),
+        ("gpu", "linear", (30, 0, 20, 25, 10), 200_000),
+        ("plain", "polynomial", (30, 20, 25), 1),
+    ],
+)
+def test_pairs_and_members_as_lanes_find_what_a_cpu_finds_in_turn(
+    form, kernel, counts, lane_bytes, monkeypatch
+):
+    monkeypatch.setattr(gram, "_LANE_BYTES", lane_bytes)
+    data = jax.device_put(split_of(*blobs(counts, 20, apart=0.3)))
+    template = SVM(C=None, kernel=kernel, tolerance=1e-6).bind(data)
+    member_of = functools.partial(train, template, data=data, queries=data.stored[:9])
+    traced = {"C": np.array([0.1, 30.0, 1.0]), "gamma": np.array([0.05, 0.01, 0.01])}
+    in_turn = jax.jit(jax.vmap(member_of))(traced)
+    with kernels.use(form):
+        as_lanes = jax.jit(rewriting.rewritten(jax.vmap(member_of), "cpu"))(traced)
+    assert as_lanes["converged"].all()
+    np.testing.assert_allclose(as_lanes["dual_objective"], in_turn["dual_objective"], rtol=1e-7)
+    np.testing.assert_allclose(as_lanes["scores"], in_turn["scores"], atol=1e-4)
 
 
 def test_members_that_share_a_cache_do_not_affect_each_other():
@@ -213,8 +238,18 @@ def test_members_that_share_a_cache_do_not_affect_each_other():
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_training_lowers_for_accelerators(platform):
     data = split_of(np.zeros((1200, 20), np.uint8), np.arange(1200) % 2)
-    traced = compiled.trace(SVM().bind(data), {}, data, np.zeros((4, 20)))
+    with kernels.use("gpu" if platform == "cuda" else "plain"):
+        traced = compiled.trace(SVM().bind(data), {}, data, np.zeros((4, 20)))
     assert "while" in traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_lanes_take_bounded_memory_however_many_pairs_and_members_there_are():
+    data = split_of(np.zeros((100_000, 784), np.uint8), np.arange(100_000) % 20)
+    wave = jax.vmap(functools.partial(train, SVM(C=None).bind(data)), (0, None, None))
+    with kernels.use("gpu", lanes=8):
+        program = jax.jit(wave).lower({"C": np.ones(8)}, data, np.zeros((4, 784))).compile()
+    # All at once, one working set's kernel rows for each would be 31 GB.
+    assert program.memory_analysis().temp_size_in_bytes < 8e9
 
 
 def test_memory_is_bounded_at_the_size_limit():

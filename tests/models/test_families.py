@@ -5,12 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from research import randomness
+from research import kernels, randomness
 from research.errors import InputError
-from research.models import MODELS, forms
+from research.models import MODELS
 from research.models.alexnet import AlexNet
 from research.models.cnn import CNN
 from research.models.googlenet import GoogLeNet
+from research.models.lenet import LeNet
 from research.models.resnet import BASIC, Block, Layout, ResNet
 
 # These programs run once on tiny inputs, so optimising their machine code would only cost time.
@@ -100,11 +101,12 @@ def test_a_block_with_no_residual_passes_on_its_shortcut_alone(shortcut):
         AlexNet(),
         GoogLeNet(),
         ResNet(8),
+        LeNet(),
     ],
     ids=lambda model: type(model).__name__,
 )
 def test_bfloat16_computes_but_stores_and_returns_float32(model):
-    with forms.use("cpu"):
+    with kernels.use("cpu"):
         logits, variables = traced(model.clone(dtype="bfloat16"), 8, 8, 1, train=True)
     maps = [a for a in jax.tree.leaves(variables["intermediates"]) if a.ndim == 4]
     assert {a.dtype for a in maps} == {jnp.dtype("bfloat16")}

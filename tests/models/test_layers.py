@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from research import randomness
-from research.models import forms, pooling, windows
+from research import kernels, randomness
+from research.models import cnn, pooling
 from research.models.local import LocallyConnected
 
 # These programs run once on tiny inputs, so optimising their machine code would only cost time.
@@ -28,11 +28,11 @@ def signal(*values):
     return np.float32(values).reshape(1, -1, 1)
 
 
-@pytest.mark.parametrize("form", ["plain", "cpu"])
+@pytest.mark.parametrize("form", ["plain", "cpu", "gpu"])
 def test_a_signals_convolution_is_a_banded_matrix_that_finds_edges(form):
     conv = nn.Conv(1, (2,), padding="VALID", use_bias=False)
     edges = functools.partial(conv.apply, {"params": {"kernel": signal(-1, 1).reshape(2, 1, 1)}})
-    with forms.use(form):
+    with kernels.use(form):
         assert jit(edges)(signal(0, 0, 1, 1, 0)).ravel().tolist() == [0, 1, 0, -1]
         matrix = jit(edges)(np.eye(5, dtype=np.float32)[..., None])[..., 0].T
     assert_allclose(matrix, np.eye(4, 5, 1) - np.eye(4, 5))
@@ -59,7 +59,7 @@ def test_each_local_filter_is_drawn_for_its_own_fan_in():
     assert not np.allclose(kernel[0], kernel[1])
 
 
-@pytest.mark.parametrize("form", ["plain", "cpu"])
+@pytest.mark.parametrize("form", ["plain", "cpu", "gpu"])
 @pytest.mark.parametrize("kind", POOLS)
 @pytest.mark.parametrize(
     ("space", "window", "strides"),
@@ -69,7 +69,7 @@ def test_pooling_sees_each_window_and_never_its_padding(form, kind, space, windo
     # All negative, so that a padding of zeros would show in every kind.
     x = -1 - np.random.default_rng(0).random(space, np.float32)
     pool, reduce = POOLS[kind]
-    with forms.use(form):
+    with kernels.use(form):
         y = jit(lambda x: pool(x[None, ..., None], window, strides, "SAME")[0, ..., 0])(x)
     assert y.shape == tuple(-(-n // stride) for n, stride in zip(space, strides, strict=True))
     before = np.array(jax.lax.padtype_to_pads(space, window, strides, "SAME"))[:, 0]
@@ -83,7 +83,7 @@ def test_a_signals_max_pool_has_the_same_gradient_in_both_forms():
     x = np.float32(np.random.default_rng(0).integers(-3, 0, (2, 9, 2)))
     gradient = jax.grad(lambda x: jnp.sin(pooling.max_pool(x, (3,), (2,), "SAME")).sum())
     plain = jit(gradient)(x)
-    with forms.use("cpu"):
+    with kernels.use("cpu"):
         assert_allclose(jit(gradient)(x), plain, atol=1e-6)
 
 
@@ -111,4 +111,4 @@ def test_stochastic_pooling_picks_in_proportion_and_sends_the_gradient_there():
 
 
 def test_receptive_fields_grow_by_the_strides_before():
-    assert windows.receptive_fields([(11, 4), (3, 2), (5, 1), (3, 2)]) == [11, 19, 51, 67]
+    assert cnn.receptive_fields([(11, 4), (3, 2), (5, 1), (3, 2)]) == [11, 19, 51, 67]

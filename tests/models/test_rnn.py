@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import research
-from research import Data, InputError, Supervised, Train, randomness
+from research import Data, InputError, Supervised, Train, kernels, randomness
 from research.learners.optimizers import Adam
 from research.models.rnn import RNN, Recurrent
 
@@ -34,15 +34,17 @@ def as_flax(cell, params):
     return nn.LSTMCell(UNITS), fed | {f"h{g}": dense(u[i], b[i]) for i, g in enumerate("ifgo")}
 
 
+@pytest.mark.parametrize("form", ["plain", "cpu", "gpu"])
 @pytest.mark.parametrize("cell", ["rnn", "gru", "lstm"])
-def test_values_and_gradients_are_those_of_flaxs_cell(cell):
+def test_values_and_gradients_are_those_of_flaxs_cell(cell, form):
     layer, x, lengths = Recurrent(cell, UNITS, 10), RNG.randn(6, 3, 2), np.array([6, 1, 4])
     live, mix = (np.arange(6)[:, None] < lengths)[..., None], RNG.randn(6, 3, UNITS)
     shapes = jax.eval_shape(layer.init, randomness.key(0), x, live)["params"]
     params = jax.tree.map(lambda a: RNG.randn(*a.shape).astype("f"), shapes)
 
     def ours(params, x):
-        return layer.apply({"params": params}, x, live)
+        with kernels.use(form):
+            return layer.apply({"params": params}, x, live)
 
     def theirs(params, x):
         module, weights = as_flax(cell, params)

@@ -1,0 +1,38 @@
+"""Loops whose steps are so small that, on a GPU, going round costs more than a step does."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from research.kernels import forms
+
+# A GPU sends a loop's condition to the host and waits, which takes as long as a few small kernels.
+_TURNS_PER_TEST = 8
+
+
+def block(rows: int) -> int:
+    """How many rows a loop should take at a time, given how many suit a CPU core's cache."""
+    return 16 * rows if forms.current() == "gpu" else rows
+
+
+def while_loop(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], state: Any) -> Any:
+    """`lax.while_loop`. A GPU takes several steps for each test, and discards any past the end."""
+    if forms.current() != "gpu":
+        return lax.while_loop(goes_on, step, state)
+
+    def guarded(_: Array, old: Any) -> Any:
+        is_wanted = goes_on(old)
+        return jax.tree.map(lambda a, b: jnp.where(is_wanted, a, b), step(old), old)
+
+    def several(state: Any) -> Any:
+        return lax.fori_loop(0, _TURNS_PER_TEST, guarded, state, unroll=True)
+
+    return lax.while_loop(goes_on, several, state)
+
+
+def scan(step: Callable[[Any, Any], Any], state: Any, inputs: Any) -> Any:
+    """`lax.scan` of elementwise steps, which a GPU runs sixteen at a time as one kernel."""
+    return lax.scan(step, state, inputs, unroll=16 if forms.current() == "gpu" else 1)
