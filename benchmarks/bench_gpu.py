@@ -41,9 +41,8 @@ def committee() -> Timing:
     """Its workdir is kept, so that a run that had too little time goes on from its checkpoint."""
     workdir = sized(harness.KEPT / "committee", harness.shared() / "committee")
     resumed = "; resumed, so the time is of the rest" * workdir.exists()
-    timing = commands.command(
-        "run", "committee", "--workdir", str(workdir), *sized([], ["--quick"])
-    )
+    words = "run", "committee", "--workdir", str(workdir), *sized([], ["--quick"])
+    timing = commands.command(*words)
     with open("stdout.txt") as output:
         claim = [" ".join(line.split()) for line in output if "committee_error" in line][-1:]
     members = scores.summary(commands.results(str(workdir)), ["test_error"])
@@ -60,21 +59,53 @@ def fast_mnist(seeds: int) -> Row:
     return Row(f"fast_mnist, {seeds} seeds, per member, warm", side)
 
 
-MAPPED, ALONE = ["vmap, graphs", "loop"], ["graphs"]
-MLPS = stepping.row("256 MLPs 784-256-10", bench_steps.MLP, 256, 100, MAPPED)
-LENETS = stepping.row("64 LeNet-5s", bench_steps.LENET, 64, 30, MAPPED)
+def svm(name: str, rows: int | None, values_of_c: list[float]) -> Row:
+    case = {"experiment": "svm", "gamma": 0.02, "data.val_fraction": 0} | cases.mnist(rows)
+    return Row(
+        f"RBF SVM, fit and predict: {name}", Side("Ablax", stepping.fit, (case, {"C": values_of_c}))
+    )
+
+
+def in_both_types(name: str, case: Case, members: int, steps: int, forms: list[str]) -> list[Row]:
+    half = case | {"model.dtype": "bfloat16"}
+    return [
+        stepping.row(name, case, members, steps, forms),
+        stepping.row(f"{name} in bfloat16", half, members, steps, forms),
+    ]
+
+
+# PyTorch's best form is vmap for MLPs, and compiled members on streams for ResNets. For thin CNNs
+# it depends on the type.
+MAPPED, STREAMS = "vmap, graphs", "compiled, streams, graphs"
+LENETS = in_both_types("64 LeNet-5s", bench_steps.LENET, 64, 30, [MAPPED, STREAMS])
+CNN = bench_steps.cnn([16, 32], 3, 128) | {"model.hidden": [128]}
 RESNET_20 = bench_steps.RESNET | stepping.adam(128)
 RESNET_50 = RESNET_20 | {"data.source": sized("images-400-224.npz", "images-60-32.npz")}
 RESNET_50 |= {"model.depth": 50, "model.variant": "imagenet", "model.dtype": "bfloat16"}
 ROWS = [
-    MLPS,
-    LENETS,
+    *LENETS,
+    *in_both_types("16 ResNet-20s", RESNET_20, 16, 10, [STREAMS]),
+    stepping.row("64 CNNs 16-32", CNN, 64, 30, [MAPPED, STREAMS]),
+    stepping.row("one LeNet-5", bench_steps.LENET, 1, 100, ["graphs", "compiled, graphs"]),
+    stepping.row(
+        "1,024 MLPs 64-64-10", bench_steps.mlp(bench_steps.DIGITS, [64]), 1024, 400, [MAPPED]
+    ),
+    *in_both_types("256 MLPs 784-256-10", bench_steps.MLP, 256, 100, [MAPPED]),
+    svm("all of MNIST", None, [5]),
+    svm(
+        "8 values of C on 20,000 rows", 20_000, [round(10 ** (3 * n / 7 - 1), 3) for n in range(8)]
+    ),
+    stepping.row(
+        "16 LSTMs of 128 units, against cuDNN", bench_steps.rnn("lstm"), 16, 20, ["streams, graphs"]
+    ),
+    stepping.row(
+        "one LSTM of 128 units, against cuDNN", bench_steps.rnn("lstm"), 1, 20, ["graphs"]
+    ),
+    stepping.row(
+        "ResNet-50 in bfloat16 on 224 × 224, batch 128", RESNET_50, 1, 5, ["graphs"], "ms"
+    ),
+    nondeterministic(LENETS[0], "64 LeNet-5s"),
     fast_mnist(5),
-    nondeterministic(MLPS, "256 MLPs"),
-    nondeterministic(LENETS, "64 LeNet-5s"),
-    fit("RBF SVM", {"experiment": "svm", "C": 5, "gamma": 0.02}),
     fit("kNN", {"experiment": "knn", "k": 3}),
-    stepping.row("ResNet-20, batch 128", RESNET_20, 1, 30, ALONE, "ms"),
-    stepping.row("ResNet-50 in bfloat16 on 224 × 224, batch 128", RESNET_50, 1, 5, ALONE, "ms"),
-    Row("`ablax run committee`", Side("Ablax", committee), limit=3600),
+    Row("`ablax run committee`", Side("Ablax", committee)),
 ]

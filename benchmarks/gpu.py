@@ -1,7 +1,8 @@
 """Runs the GPU tests and then the GPU benchmarks, in under 8 minutes.
 
 It installs and downloads nothing: MNIST must be in $ABLAX_DATA_DIR. Results are written as they
-come. Whatever is running when its time ends is stopped, and shown so.
+come. Whatever is running when its time ends is stopped, and shown so. Sides compile side by side,
+and are timed one at a time. `--committee` runs that study alone, which takes minutes of its own.
 """
 
 import argparse
@@ -17,7 +18,9 @@ import harness
 
 ROOT = harness.HERE.parent
 # In seconds. The total leaves room for stopping the last side and writing the tables.
-TOTAL, TESTS, SIDE = 460, 150, 75
+TOTAL, TESTS = 460, 150
+# Each side that waits for its turn holds a few GB of the GPU.
+JOBS = min(os.cpu_count() or 1, 12)
 
 
 def link(folder: pathlib.Path) -> None:
@@ -45,8 +48,9 @@ def test(folder: str, log: pathlib.Path) -> bool:
 
 def benchmark(folder: str, args: argparse.Namespace, seconds: float) -> bool:
     stem = args.out.resolve() / ("gpu-smoke" if args.smoke else "cuda")
-    flags = [f"--deadline={seconds}", f"--limit={SIDE}", f"--results={stem}.jsonl"]
-    run = [sys.executable, str(harness.HERE / "run.py"), "gpu", args.rows, *flags]
+    flags = [f"--deadline={seconds}", f"--limit={seconds}", f"--results={stem}.jsonl"]
+    rows = "committee" if args.committee else f"^(?!.*committee).*({args.rows})"
+    run = [sys.executable, str(harness.HERE / "run.py"), "gpu", rows, f"--jobs={JOBS}", *flags]
     with stem.with_suffix(".md").open("w") as tables:
         done = subprocess.run(run + ["--smoke"] * args.smoke, cwd=folder, stdout=tables)
     print(stem.with_suffix(".md").read_text())
@@ -57,6 +61,7 @@ def main() -> int:
     start, parser = time.monotonic(), argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=pathlib.Path, default=harness.KEPT, help="for the results")
     parser.add_argument("--rows", default="", help="only rows whose names match, and no tests")
+    parser.add_argument("--committee", action="store_true", help="only that study, and no tests")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes, on the CPU")
     args = parser.parse_args()
     data = pathlib.Path(os.environ.get("ABLAX_DATA_DIR", "")).expanduser().resolve()
@@ -71,7 +76,8 @@ def main() -> int:
         others = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         os.environ["PYTHONPATH"] = os.pathsep.join([folder, *map(os.path.abspath, others)])
         os.environ |= {"ABLAX_DATA_DIR": str(data), "PYTHONUNBUFFERED": "1"}
-        tested = bool(args.rows) or test(folder, args.out / "gpu-tests.txt")
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        tested = bool(args.rows or args.committee) or test(folder, args.out / "gpu-tests.txt")
         timed = benchmark(folder, args, TOTAL - (time.monotonic() - start))
     print(f"results are in {args.out}")
     return int(not (tested and timed))

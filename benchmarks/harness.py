@@ -6,6 +6,8 @@ it says `HAS_SMOKE = True`.
 
 import contextlib
 import dataclasses
+import fcntl
+import functools
 import json
 import os
 import pathlib
@@ -15,6 +17,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +27,7 @@ T = TypeVar("T")
 HERE = pathlib.Path(__file__).resolve().parent
 # For results, and for what outlives a run, such as PyTorch's compiled kernels.
 KEPT = HERE.parent / "runs" / "benchmarks"
+_SETTING_UP = threading.Lock()
 
 
 class Timing(NamedTuple):
@@ -100,8 +104,25 @@ def since_start() -> float:
     return time.time() - float(os.environ["BENCH_LAUNCHED"])
 
 
+class Turns:
+    """Lets sides start and compile side by side, and then gives each the machine to itself."""
+
+    def __init__(self) -> None:
+        self._file = (shared() / "turns.lock").open("w")
+
+    def hold(self, alone: bool) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+
+
+_turns = functools.cache(Turns)
+
+
 def best_of(repeats: int, work: Callable[[], object]) -> float:
-    """The least of several times, which is the one that other processes disturbed least."""
+    """The least of several times, which is the one that other processes disturbed least.
+
+    From its first call on, no other side of this run is at work.
+    """
+    _turns().hold(alone=True)
     times = []
     for _ in range(sized(repeats, 1)):
         start = time.perf_counter()
@@ -153,8 +174,9 @@ def within(limit: float, command: list[str], **options: Any) -> int | None:
 def measure(side: Side, limit: float) -> dict[str, Any]:
     """Runs a side in an empty folder. Gives its `Timing` as a dict, or `failed` and the cause."""
     try:
-        if side.setup:
-            side.setup()
+        with _SETTING_UP:
+            if side.setup:
+                side.setup()
     except (subprocess.SubprocessError, RuntimeError) as error:
         return {"failed": f"{error}\nits setup failed"}
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
@@ -170,6 +192,7 @@ def measure(side: Side, limit: float) -> dict[str, Any]:
 
 def _child(call: str, answer: str) -> None:
     name, arguments = json.loads(call)
+    _turns().hold(alone=False)
     timing = pkgutil.resolve_name(name)(*arguments)
     whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     peak = timing.peak or max(gigabytes(resource.getrusage(who)) for who in whose)
@@ -177,4 +200,6 @@ def _child(call: str, answer: str) -> None:
 
 
 if __name__ == "__main__":
-    _child(*sys.argv[1:])
+    import harness  # the module that the sides import, which has the same lock
+
+    harness._child(*sys.argv[1:])

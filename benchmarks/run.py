@@ -9,6 +9,7 @@ A ratio is a peer's time over Ablax's, so above 1 Ablax is faster.
 """
 
 import argparse
+import concurrent.futures
 import importlib
 import json
 import math
@@ -35,15 +36,25 @@ class Session:
 
     def __init__(self, args: argparse.Namespace):
         self._args, self._measured, self.failures = args, {}, 0
+        self._pool = concurrent.futures.ThreadPoolExecutor(args.jobs)
         self._end = time.monotonic() + args.deadline
         lines = args.results.read_text().splitlines() if args.results.exists() else []
         self.latest = {(r["suite"], r["row"]): r for r in map(json.loads, lines)}
 
+    def start(self, rows: list[Row]) -> None:
+        """With --jobs, starts the rows' sides, which `run` then waits for."""
+        for row in rows:
+            for side in self._sides(row):
+                self._start(row, side, 0)
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
     def run(self, suite: str, row: Row) -> None:
         print(f"{suite}: {row.name}", file=sys.stderr, flush=True)
-        if self._end - time.monotonic() < 10:
+        if self._end - time.monotonic() < 10 and (row.ours.call, 0) not in self._measured:
             return print("  not run: no time is left", file=sys.stderr)
-        start, wanted = time.monotonic(), (row.ours, *row.peers * (not self._args.ours))
+        start, wanted = time.monotonic(), self._sides(row)
         rounds = [
             [self._measure(row, side, turn) for side in wanted] for turn in range(self._args.rounds)
         ]
@@ -58,11 +69,20 @@ class Session:
             file.write(json.dumps(record) + "\n")
         return None
 
-    def _measure(self, row: Row, side: Side, turn: int) -> dict[str, Any]:
+    def _sides(self, row: Row) -> tuple[Side, ...]:
+        return (row.ours,) if self._args.ours else (row.ours, *row.peers)
+
+    def _start(self, row: Row, side: Side, turn: int) -> concurrent.futures.Future:
+        def measure() -> dict[str, Any]:
+            limit = min(row.limit or self._args.limit, self._end - time.monotonic())
+            return harness.measure(side, limit) if limit > 1 else {"failed": "no time was left"}
+
         if (side.call, turn) not in self._measured:
-            limit = max(1, min(row.limit or self._args.limit, self._end - time.monotonic()))
-            self._measured[side.call, turn] = harness.measure(side, limit)
-        found = {"name": side.name, **self._measured[side.call, turn]}
+            self._measured[side.call, turn] = self._pool.submit(measure)
+        return self._measured[side.call, turn]
+
+    def _measure(self, row: Row, side: Side, turn: int) -> dict[str, Any]:
+        found = {"name": side.name, **self._start(row, side, turn).result()}
         self.failures += "failed" in found
         said = found.get("failed") or markdown_tables.line(found, row.unit)
         print(
@@ -90,6 +110,7 @@ def parse() -> argparse.Namespace:
     add("--tables", action="store_true", help="measure nothing")
     add("--smoke", action="store_true", help="tiny sizes, which show only that each side runs")
     add("--rounds", type=int, default=1, metavar="N", help="of the sides in turn; the best counts")
+    add("--jobs", type=int, default=1, metavar="N", help="gpu suite: sides that compile at once")
     add("--seed", type=int, default=0, help="draws the random shapes")
     add("--limit", type=float, default=300, metavar="SECONDS", help="for each side")
     add("--deadline", type=float, default=math.inf, metavar="SECONDS", help="for the whole run")
@@ -102,6 +123,8 @@ def parse() -> argparse.Namespace:
         parser.error(f"the suites are {', '.join(known)}")
     if "gpu" in args.suites and len(args.suites) > 1:
         parser.error("the gpu suite runs alone, since the others keep to the CPU")
+    if args.jobs > 1 and args.suites != ["gpu"]:
+        parser.error("--jobs is for the gpu suite, whose sides wait for their turn to be timed")
     args.device = "cuda" if "gpu" in args.suites and not args.smoke else "cpu"
     args.results = args.results or harness.KEPT / f"{'smoke' if args.smoke else args.device}.jsonl"
     return args
@@ -130,9 +153,12 @@ def main() -> int:
     work = chosen if has_rates and (args.ours or args.rows) else [("machine", MACHINE), *chosen]
     try:
         with tempfile.TemporaryDirectory() as os.environ["BENCH_SHARED"]:
+            if args.jobs > 1:
+                session.start([row for _, row in work])
             for suite, row in [] if args.tables else work:
                 session.run(suite, row)
     finally:
+        session.close()
         records = [
             session.latest.get((suite, row.name), {"suite": suite, "row": row.name})
             for suite, row in chosen

@@ -15,6 +15,8 @@ from cases import Case
 from harness import Row, Side, Timing, best_of, sized
 
 REPEATS = 3
+# The members that PyTorch runs at once, each on a stream of its own.
+STREAMS = 8
 # Adam reads and writes each float32 parameter and its two moments.
 ADAM_BYTES = 24
 
@@ -25,14 +27,14 @@ def adam(batch: int) -> Case:
 
 
 def row(name: str, case: Case, members: int, steps: int, forms: list[str], unit: str = "µs") -> Row:
-    """A form is "Flax", or PyTorch's "loop" or any of "vmap", "compiled", "per core" and "graphs",
-    joined by commas."""
+    """A form is "Flax", or PyTorch's "loop" or any of "vmap", "compiled", "per core", "graphs"
+    and "streams", joined by commas."""
     members, steps = sized(members, min(members, 2)), sized(steps, 1)
 
     def peer(form: str) -> Side:
         if form == "Flax":
             return cases.peer("Flax loop", "flax_steps:time", case, steps)
-        stacked = members if "vmap" in form else 1
+        stacked = members if "vmap" in form else min(members, STREAMS) if "streams" in form else 1
         return cases.peer(
             f"PyTorch {form}", "torch_steps:time", case, steps, form.split(", "), stacked
         )

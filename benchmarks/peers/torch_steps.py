@@ -2,7 +2,7 @@
 
 import functools
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -18,7 +18,10 @@ _ALL_READY: Any = None
 
 
 def time(case: Case, steps: int, form: list[str], members: int) -> Timing:
-    """`form` has any of "compiled", "per core" and "graphs". Several `members` run under vmap."""
+    """`form` has any of "compiled", "per core", "graphs" and "streams".
+
+    Several `members` run under vmap, or with "streams" as separate networks.
+    """
     global _ALL_READY
     own = functools.partial(_time, case, steps, form)
     if "per core" not in form:
@@ -30,8 +33,15 @@ def time(case: Case, steps: int, form: list[str], members: int) -> Timing:
 
 def _time(case: Case, steps: int, form: list[str], members: int) -> Timing:
     torch.manual_seed(0)
-    kind, rates = Adversarial if case["experiment"] == "gan" else Training, [1e-3] * members
-    training = kind(case, torch_training.load(case)["train"], rates, "compiled" in form)
+    kind = Adversarial if case["experiment"] == "gan" else Training
+    make = functools.partial(
+        kind, case, torch_training.load(case)["train"], compiled="compiled" in form
+    )
+    training = (
+        Streams([make([1e-3]) for _ in range(members)])
+        if "streams" in form
+        else make([1e-3] * members)
+    )
     batches, per_call = training.batches(), LBFGS_ITERATIONS if training.is_lbfgs else 1
     step = graphed(training.step, next(batches)) if "graphs" in form else training.step
     calls, losses = max(1, steps // per_call), []
@@ -47,6 +57,33 @@ def _time(case: Case, steps: int, form: list[str], members: int) -> Timing:
     seconds = best_of(REPEATS, loop) / (calls * per_call * members)
     peak = torch.cuda.max_memory_allocated() / 1e9 if DEVICE == "cuda" else None
     return Timing(seconds, describe(training.size, losses[-1]), peak=peak)
+
+
+class Streams:
+    """Separate members, each on a CUDA stream of its own, so that their small kernels overlap.
+
+    Compiled, and captured in one graph, this is PyTorch's fastest form for a sweep of CNNs.
+    """
+
+    is_lbfgs = False
+
+    def __init__(self, members: list[Training]):
+        self._members, self.size = members, members[0].size
+        self._device = torch.get_device_module(DEVICE)  # whose streams do nothing on a CPU
+        self._streams = [self._device.Stream() for _ in members]
+
+    def batches(self) -> Iterator[Tensor]:
+        return self._members[0].batches(len(self._members))
+
+    def step(self, rows: Tensor) -> Tensor:
+        main = self._device.current_stream()
+        for member, stream, own in zip(self._members, self._streams, rows, strict=True):
+            stream.wait_stream(main)
+            with self._device.stream(stream):
+                loss = member.step(own)
+        for stream in self._streams:
+            main.wait_stream(stream)
+        return loss
 
 
 def graphed(step: Callable[[Tensor], Tensor], rows: Tensor) -> Callable[[Tensor], Tensor]:

@@ -58,14 +58,15 @@ class Training:
         if compiled:
             self.loss = torch.compile(self.loss, dynamic=False)
 
-    def batches(self) -> Iterator[Tensor]:
+    def batches(self, members: int | None = None) -> Iterator[Tensor]:
         """Endless rows [members, batch] from fresh permutations."""
         size, batch = len(self.x), self.case.get("train.batch_size", len(self.x))
+        members = members or self.members
         while True:
             if DEVICE == "cuda":  # where one sort beats a launch for each member
-                order = torch.rand(self.members, size, device=DEVICE).argsort()
+                order = torch.rand(members, size, device=DEVICE).argsort()
             else:
-                order = torch.stack([torch.randperm(size) for _ in range(self.members)])
+                order = torch.stack([torch.randperm(size) for _ in range(members)])
             yield from order[:, : size // batch * batch].split(batch, 1)
 
     def outputs(self, x: Tensor, shared: bool = False) -> Any:
