@@ -105,7 +105,7 @@ def prepare(sizes: list[int]) -> Timing:
 
     import research
     from research.data import sources
-    from research.engine.progress import Progress
+    from research.process.progress import Progress
 
     research.run(*STUDY, workdir="finished", quiet=True)
     research.run(*cases.words(NETWORK), workdir="network", report=False, quiet=True)

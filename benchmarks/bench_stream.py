@@ -32,10 +32,11 @@ def folder(count: int, width: int) -> list[pathlib.Path]:
 
 
 def ours(count: int, width: int, repeats: int = 3) -> Timing:
-    from research.data import images, stream
+    from research.data.images import stream
+    from research.data.sources import image_folders
 
     folder(count, width)
-    x = images.read("photos", SIDE).x
+    x = image_folders.read("photos", SIDE).x
     shuffled, seen = np.random.default_rng(0).permutation(count), []
 
     def order(step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +86,7 @@ def pytorch(count: int, width: int) -> Timing:
     """The best of a few numbers of workers, which are kept alive between epochs."""
     from torch.utils.data import DataLoader
 
-    from research.host import cores
+    from research.process.machine import cores
 
     data, seen = Cropped(folder(count, width)), []
 

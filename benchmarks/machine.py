@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from harness import Timing, best_of, sized
 
-from research.engine import runtime
+from research.process import runtime
 
 IS_CPU = harness.device() == "cpu"
 # A GPU's call returns early, so several are queued before waiting.

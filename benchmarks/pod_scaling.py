@@ -21,7 +21,8 @@ def costs() -> tuple[float, list[int]]:
     """FLOPs for each image, and the bytes of each exchange in a step."""
     jax.config.update("jax_num_cpu_devices", DEVICES)
     from research import Data, Experiment, Supervised, Train
-    from research.engine import member, placement, study, sweep
+    from research.config import sweep
+    from research.engine import member, placement
     from research.engine.program import Program
     from research.models.resnet import ResNet
 
@@ -29,7 +30,7 @@ def costs() -> tuple[float, list[int]]:
     data = Data(images, task="classify", val_fraction=0, test_fraction=0)
     train = Train(batch_size=DEVICES * ROWS)
     learner = Supervised(data, ResNet(50), optimizer="momentum", train=train)
-    resolved = study.resolve(Experiment(learner), sweep.Request())
+    resolved = resolving.resolve(Experiment(learner), sweep.Request())
     (group,) = resolved.groups
     placed = dataclasses.replace(placement.place(group, 1, DEVICES), form="plain")
     shared = member.prepare(group.template, resolved.dataset(group).on_device(np.float32))

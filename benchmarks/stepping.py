@@ -63,7 +63,7 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
     # As in a run, copies fill up the wave, and their time counts.
     lanes, place = group.lanes((study.members * 2)[:width]), placement.place(group, width)
     waves = math.ceil(members / width)
-    program = Program(template, group.outline.logged, place, lanes, data, common)
+    program = Program(template, group.info.logged, place, lanes, data, common)
     lanes = program.distribute(lanes)
     carry, done = program.start(lanes), 0
 
@@ -79,7 +79,7 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
     carry = carry._replace(totals=program.distribute(zeros))
     advance(1)
     loss = np.mean(next(total for name, total in carry.totals.items() if "loss" in name))
-    parameters, memory = group.outline.counts["parameters"], jax.devices()[0].memory_stats()
+    parameters, memory = group.info.counts["parameters"], jax.devices()[0].memory_stats()
     return Timing(
         seconds,
         f"{describe(parameters, loss)}; width {width}",
@@ -92,11 +92,13 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
 
 
 def resolve(words: list[str], seeds: int) -> Any:
-    from research import api
-    from research.engine import runtime, study, sweep
+    from research.config import sweep
+    from research.process import runtime
 
     runtime.claim_cores()
-    return study.resolve(api.find(words[0])[2], sweep.Request(words[1:], seeds=seeds))
+    return resolving.resolve(
+        catalogue.source_of(words[0]).experiment, sweep.Request(words[1:], seeds=seeds)
+    )
 
 
 def flops(study: Any) -> float:
@@ -105,11 +107,11 @@ def flops(study: Any) -> float:
     import numpy as np
     from jax.interpreters import partial_eval
 
-    from research.engine import member, outline
+    from research.engine import member, tracing
 
     group = study.members[0].group
     lane = jax.tree.map(lambda stacked: stacked[0], group.lanes(study.members[:1]))
-    data = outline.abstract(study.dataset(group).split("train", group.template.dtype))
+    data = tracing.abstract(study.dataset(group).split("train", group.template.dtype))
     data = jax.eval_shape(lambda data: member.prepare(group.template, data)[0], data)
     state = jax.eval_shape(functools.partial(member.start, group.template, ()), lane, data).state
     step = functools.partial(member.step, group.template)

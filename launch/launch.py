@@ -9,7 +9,7 @@ import argparse
 import contextlib
 import os
 
-from research.engine import catalogue
+from research import catalogue
 from research.errors import InputError
 
 from .launchers import local, say, slurm, tpu
@@ -32,8 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    from .main import parse
-
     if os.name != "posix":
         raise InputError("the launchers need Linux or macOS; on Windows, use WSL")
     if args.misplaced or not args.words or args.words[0] not in ("run", "reproduce"):
@@ -42,7 +40,7 @@ def main(args: argparse.Namespace) -> int:
             f"{args.parser.prog} ... -- run quickstart"
         )
     # A misspelt flag or name should not wait in a queue to be found.
-    command = parse(["ablax", *args.words])
+    command = args.parse(["ablax", *args.words])
     if "experiment" in command:
         catalogue.find(command.experiment)
         if command.overrides and args.launch is not local.launch:
@@ -53,10 +51,10 @@ def main(args: argparse.Namespace) -> int:
 def _check_keys(command: argparse.Namespace) -> None:
     """As far as can be done here, where the data and the job's own packages may be missing."""
     from research import api
-    from research.engine import sweep
+    from research.config import sweep
 
     try:
-        experiment = api.find(command.experiment)[2]
+        experiment = catalogue.source_of(command.experiment).experiment
     except InputError as error:
         say(f"the keys are not checked, since {error}")
         return

@@ -2,7 +2,7 @@
 
 import argparse
 
-from research.engine import catalogue
+from research import catalogue
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,7 @@ Subcommands import JAX only when they run, so `--help` and `list` are instant.
 import argparse
 import difflib
 import gc
+import io
 import os
 import re
 import signal
@@ -58,7 +59,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     cut = argv.index("--") if argv[1:2] == ["launch"] and "--" in argv else len(argv)
     args, rest = parser.parse_known_args(argv[1:cut] or ["--help"])
     if args.main is launch.main:
-        args.words = argv[cut + 1 :]
+        args.words, args.parse = argv[cut + 1 :], parse
     for word in rest:
         if word.startswith("-") or "overrides" not in args:
             name = word.lstrip("-")
@@ -75,7 +76,6 @@ def parse(argv: list[str]) -> argparse.Namespace:
 
 def execute(args: argparse.Namespace) -> int:
     logging.set_verbosity(logging.WARNING)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return args.main(args)
     except InputError as error:
@@ -84,7 +84,7 @@ def execute(args: argparse.Namespace) -> int:
         advice = "Nothing finished is lost: put that right, and run the same command again."
         return _say(f"error: {error}\n{advice}", FAILED)
     except Stopped as stop:
-        return _say(f"{stop}; progress is saved, and the same command goes on from here", STOPPED)
+        return _say(f"{stop}; the same command goes on from the last checkpoint", STOPPED)
     except KeyboardInterrupt:
         return _say("stopped; the same command goes on from the last checkpoint", STOPPED)
     except BrokenPipeError:
@@ -93,10 +93,34 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _say(message: str, status: int) -> int:
-    hosts = sys.modules.get("research.engine.hosts")  # which takes JAX to import
+    hosts = sys.modules.get("research.process.hosts")  # which takes JAX to import
     if hosts is None or hosts.is_leader():
         print(message, file=sys.stderr)
     return status
+
+
+class _Pipe(io.FileIO):
+    """Standard output or error, which drops what is written once its reader has gone."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
+def _outlive_readers() -> None:
+    """After `| head`, neither a progress line nor a `print` in a user's code may end a run."""
+    for name in ("stdout", "stderr"):
+        old = getattr(sys, name)
+        pipe = io.BufferedWriter(_Pipe(old.fileno(), "w", closefd=False))
+        setattr(sys, name, io.TextIOWrapper(pipe, old.encoding, old.errors, line_buffering=True))
+
+
+def _stop_at_once(number: int, _: object) -> NoReturn:
+    """Until a run has something to save. An exception could be swallowed by an import."""
+    os.write(2, f"stopped by {signal.Signals(number).name}\n".encode())
+    os._exit(STOPPED)
 
 
 def _report_unraisable(failure: Any) -> None:
@@ -105,20 +129,34 @@ def _report_unraisable(failure: Any) -> None:
         sys.__unraisablehook__(failure)
 
 
+def _trains() -> bool:
+    return sys.argv[1:2] in (["run"], ["reproduce"])
+
+
 def main() -> None:
     sys.unraisablehook = _report_unraisable
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own logging
     # OpenBLAS's idle threads would spin for 2²⁶ cycles after each call, on cores that XLA needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if os.environ.get("ABLAX_COORDINATOR"):
         # Gloo announces each connection on standard output, which is the table's.
-        sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+        sys.stdout = open(os.dup(1), "w", encoding=sys.stdout.encoding, closefd=False)  # noqa: SIM115
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if _trains():
+        _outlive_readers()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _stop_at_once)
     # Importing and tracing make many objects that all live on. Scanning them at the default
     # rate, and again at exit, takes a fifth of a short command.
     gc.set_threshold(100_000, 20, 100)
     try:
         app.run(execute, flags_parser=parse)
+    except SystemExit as ending:
+        if ending.code == STOPPED and _trains() and not os.environ.get("ABLAX_COORDINATOR"):
+            sys.stdout.flush()
+            os._exit(STOPPED)  # Python would first wait for any compiler or step that is at work
+        raise
     finally:
         gc.freeze()
 
@@ -128,8 +166,7 @@ def start() -> None:
 
     XLA maps fresh memory for each call, and faulting that in page by page takes a tenth of a run.
     """
-    trains = sys.argv[1:2] in (["run"], ["reproduce"])
-    if trains and sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
+    if _trains() and sys.platform == "linux" and "GLIBC_TUNABLES" not in os.environ:
         tuned = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], tuned)
     main()

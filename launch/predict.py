@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give this layer's activations: its name, last or input",
     )
     add("--neighbours", type=int, metavar="K", help="give the K nearest training rows too")
+    add("--experiment", metavar="FILE", help="your code, if a stored predictor no longer loads")
     add("--among", metavar="SOURCE", help="look for neighbours here, and not in the training rows")
 
 

@@ -20,17 +20,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    import research
-    from research.engine import hosts
+    from research import reproduce
+    from research.reproduction import BadStudies
 
-    table = research.reproduce(*args.overrides, workdir=args.workdir, quick=args.quick)
+    try:
+        table = reproduce(*args.overrides, workdir=args.workdir, quick=args.quick)
+    except BadStudies as bad:
+        _print(bad.table)
+        raise
+    _print(table)
+    return int((table["outcome"] == "missed").any())
+
+
+def _print(table: Any) -> None:
+    from research.process import hosts
+
     counts = table["outcome"].value_counts()
-    if hosts.is_leader():
+    if hosts.is_leader() and len(table):
         print(
             _line({name: name for name in _WIDTHS}), *map(_line, table.to_dict("records")), sep="\n"
         )
         print(f"\n{', '.join(f'{counts.get(o, 0)} {o}' for o in ('held', 'missed', 'not run'))}")
-    return int("missed" in counts)
 
 
 def _line(row: dict[str, Any]) -> str:

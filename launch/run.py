@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch_split", type=int, metavar="N", help="devices a batch (default: the plan's)")
     add("--no_report", dest="report", action="store_false", help="write the CSV files only")
     add("--tensorboard", action="store_true", help="also write the curves for TensorBoard")
+    add("--debug", action="store_true", help="run one member as plain Python, to its first NaN")
     add(
         "--checkpoint_every",
         type=float,
@@ -33,6 +34,8 @@ def main(args: argparse.Namespace) -> int:
 
     flags = {name: value for name, value in vars(args).items() if name not in ("main", "parser")}
     results = research.run(flags.pop("experiment"), *flags.pop("overrides"), **flags)
+    if args.debug:
+        return 0
     status = results["status"]
     missed = any(verdict["outcome"] == "missed" for verdict in results.attrs["claims"])
     is_unusable = (status == "failed").any() or (status == "diverged").all()

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 from . import sweep_flags
 
 if TYPE_CHECKING:
-    from research.engine.settings import Setting
+    from research.config.keys import Field
+    from research.config.settings import Setting
     from research.engine.study import Study
-    from research.keys import Field
 
 add_arguments = sweep_flags.add
 
 
 def main(args: argparse.Namespace) -> int:
-    from research import api, command
-    from research.engine import runtime, study, sweep
+    from research import api, catalogue, command
+    from research.config import sweep
+    from research.engine import resolving
+    from research.process import runtime
 
     zips = api.split_zips(args.zip)
     request = sweep.Request(
@@ -30,7 +32,7 @@ def main(args: argparse.Namespace) -> int:
         plain=args.plain,
     )
     with runtime.configured():
-        resolved = study.resolve(api.find(args.experiment)[2], request)
+        resolved = resolving.resolve(catalogue.source_of(args.experiment).experiment, request)
         cost = _cost(resolved, args.width)
     settings: dict[str, list[Setting]] = {}
     for _, members in resolved.rows:
@@ -42,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _keys(settings: "list[Setting]") -> list[str]:
-    from research import keys
+    from research.config import keys
     from research.report import terminal
 
     fields: dict[str, Field] = {}
@@ -81,7 +83,7 @@ def _shorten(values: list[str]) -> str:
 
 
 def _meaning(field: "Field") -> str:
-    from research.engine import values
+    from research.config import values
 
     if field.key.parts:
         return f"{field.key.doc}; one of {', '.join(field.key.parts.by_name())}"
@@ -95,11 +97,11 @@ def _cost(study: "Study", width: int | None) -> list[str]:
 
     for group in study.groups:
         placement.check(group, width)
-    waves = plan.waves(study.members, width)
-    memory = max(placement.memory_estimate(group, wave.width) for group, wave in waves)
+    waves = plan.waves(plan.Work({member.id: member for member in study.members}, set()), width)
+    memory = max(placement.memory_estimate(wave.group, wave.width) for wave in waves)
     return [
         f"{counted(len(study.members), 'member')} in {counted(len(study.rows), 'setting')}; "
         f"{counted(plan.count_programs(waves), 'program')}; {counted(len(waves), 'wave')}, "
-        f"of width up to {max(wave.width for _, wave in waves):,}",
+        f"of width up to {max(wave.width for wave in waves):,}",
         f"memory for a wave and its data: up to about {max(memory / 1e6, 1):,.0f} MB",
     ]

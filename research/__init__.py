@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from research.api import load as load
     from research.api import run as run
+    from research.config.keys import Key as Key
     from research.data.spec import Data as Data
     from research.errors import InputError as InputError
     from research.experiment import Experiment as Experiment
-    from research.keys import Key as Key
     from research.learners.autoencoder import Autoencoder as Autoencoder
     from research.learners.base import Learner as Learner
     from research.learners.kmeans import KMeans as KMeans
@@ -57,7 +57,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'research' has no attribute {name!r}")
     # Now, because JAX fixes its devices when a script makes its first array.
-    importlib.import_module("research.engine.runtime").claim_cores()
+    importlib.import_module("research.process.devices").claim_cores()
     return getattr(importlib.import_module(f"research.{_HOMES[name]}"), name)
 
 

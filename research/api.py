@@ -1,24 +1,28 @@
 """`research.run` and `research.load`. The command line is a thin layer over these."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 import pandas as pd
 
-from research import keys
-from research.command import Command
-from research.engine import catalogue, hosts, runtime
-from research.engine.progress import Progress
-from research.engine.runner import Options
-from research.engine.store import Store
-from research.engine.sweep import Request
-from research.engine.trained import Shelf, Trained
+from research import catalogue, command
+from research.config.sweep import Request
+from research.engine import debugging
+from research.engine.training import Options
+from research.errors import CodeError, StorageError
 from research.experiment import Experiment
 from research.learners.base import Learner
+from research.process import hosts, runtime
+from research.process.progress import Progress
 from research.report import terminal
 from research.report.tables import Tables
+from research.store.loading import MemberLoader
+from research.store.trained import Trained
+from research.store.workdir import Workdir
 
 Path = str | os.PathLike[str]
 
@@ -41,6 +45,7 @@ def run(
     batch_split: int | None = None,
     report: bool = True,
     tensorboard: bool = False,
+    debug: bool = False,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Trains what the workdir lacks, prints the table, and returns the rows of `results.csv`.
@@ -50,6 +55,7 @@ def run(
     Args:
         experiment: a shipped name, the path of a `.py` file, an `Experiment` or a learner.
         overrides: `"KEY=VALUE"` as on the command line, or dicts, in which a list is an axis.
+        debug: run one member as ordinary Python, store nothing, and return no rows.
         quiet: print neither progress nor the table.
         workdir, seeds, ...: the flags of `ablax run`.
 
@@ -63,37 +69,57 @@ def run(
     options = Options(width, keep, keep_stale, checkpoint_every, batch_split, report, tensorboard)
     with runtime.configured():
         with hosts.agreed():
-            name, folder, found = find(experiment)
-        word = name if folder == os.curdir else str(experiment)
-        workdir = str(workdir or os.path.join("runs", name + "-quick" * quick))
-        command = Command(name, word, folder, found, request, options, workdir)
-        comparison = command.execute(Progress(quiet))
+            name = catalogue.name_of(experiment)
+        workdir = str(workdir or os.path.join("runs", f"{name}-quick" if quick else name))
+        with keeping_tracebacks(workdir, reraise=debug):
+            with hosts.agreed():
+                source = catalogue.source_of(experiment)
+            if debug:
+                debugging.debug(source.experiment, request, Workdir(workdir), Progress(quiet).say)
+                return pd.DataFrame()
+            asked = command.Command(source, request, options, workdir)
+            comparison = command.execute(asked, Progress(quiet))
     if not quiet and hosts.is_leader():
-        print(f"\n{terminal.render(comparison)}", flush=True)
-        page = os.path.join(workdir, "report", "index.html")
-        print(f"results are in {workdir}" + f"; open {page}" * report, file=sys.stderr)
-    results = comparison.tables.results.infer_objects()
-    results.attrs = {key: comparison.tables.command[key] for key in ("claims", "troubles")}
+        with contextlib.suppress(BrokenPipeError):
+            print(f"\n{terminal.render(comparison)}", flush=True)
+            page = f"; open {os.path.join(workdir, 'report', 'index.html')}" if report else ""
+            print(f"results are in {workdir}{page}", file=sys.stderr)
+    results, record = (
+        comparison.tables.results.infer_objects(),
+        comparison.tables.workdir.commands[-1],
+    )
+    results.attrs = {"claims": msgspec.to_builtins(record.claims), "troubles": record.troubles}
     return results
 
 
-def load(workdir: Path, all: bool = False) -> list[Trained]:
-    """The trained members of the latest study, in table order; with `all`, every stored one."""
-    store = Store(workdir, Progress().warn)
-    store.read()
-    latest = [row.stored for row in Tables(store).rows if row.stored]
-    shelf = Shelf(store)
-    return [Trained(stored, shelf) for stored in (store.members.values() if all else latest)]
+def load(
+    workdir: Path, all: bool = False, experiment: Experiment | Learner | Path | None = None
+) -> list[Trained]:
+    """The trained members of the latest study, in table order; with `all`, every stored one.
+
+    Args:
+        experiment: has your own model or method, in case a stored predictor no longer loads.
+    """
+    loader = MemberLoader.open(workdir, experiment)
+    latest = [row.stored for row in Tables(loader.workdir).rows if row.stored]
+    return [
+        Trained(stored, loader) for stored in (loader.workdir.members.values() if all else latest)
+    ]
 
 
-def find(experiment: Experiment | Learner | Path) -> tuple[str, str, Experiment]:
-    """An experiment's name, the folder that it comes from, and itself."""
-    if isinstance(experiment, str | os.PathLike):
-        file = catalogue.find(experiment)
-        return file.stem, str(file.resolve().parent), catalogue.load(file)
-    found = experiment if isinstance(experiment, Experiment) else Experiment(experiment)
-    name = "-".join(name or keys.name_of(one) for name, one in found.learners.items())
-    return name.replace(os.sep, "-")[:100], os.curdir, found
+@contextlib.contextmanager
+def keeping_tracebacks(workdir: str, reraise: bool = False) -> Iterator[None]:
+    """If a user's code fails before training, stores the traceback, or else raises its exception."""
+    try:
+        yield
+    except CodeError as error:
+        cause = error.__cause__ or error
+        if reraise:
+            raise cause from None
+        with contextlib.suppress(StorageError):
+            path = Workdir(workdir).keep_traceback(cause)
+            error.args = (f"{error}\nThe traceback is in {path}.",)
+        raise
 
 
 def split_zips(zips: Sequence[str | Sequence[str]] | str) -> list[list[str]]:

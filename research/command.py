@@ -1,196 +1,263 @@
-"""One run from start to end: resolve the study, train what is lacking, judge it, and report."""
+"""One run from start to end. `execute` shows the whole of it."""
 
-import contextlib
 import dataclasses
+import datetime
+import functools
 import importlib
-import os
-from typing import Any
+from collections.abc import Collection
 
-import pandas as pd
-
-from research import keys
-from research.engine import axes, hosts, placement, provenance
-from research.engine import study as study_
+from research import catalogue, checking
+from research.claims import Claim
+from research.config import axes, keys
+from research.config.sweep import Request
+from research.engine import identity, plan, resolving
 from research.engine.datasets import Part
-from research.engine.groups import digest
-from research.engine.progress import Progress
-from research.engine.runner import Options, Runner
-from research.engine.signals import Signals
-from research.engine.store import Store
-from research.engine.sweep import Request
-from research.errors import InputError
-from research.experiment import Experiment
-from research.report import selection, style, tensorboard, tuning, verdicts
+from research.engine.study import Member, Study
+from research.engine.training import Options, Trainer
+from research.errors import counted
+from research.process import devices, hosts
+from research.process.progress import Progress
+from research.process.signals import Signals
+from research.report import style, tensorboard, verdicts
 from research.report.comparison import Comparison
 from research.report.results import Results
-from research.report.tables import Tables, label_frame
+from research.report.tables import Tables
+from research.store import provenance
+from research.store.records import CommandRecord, Listed, SettingRecord, Stored, Verdict
+from research.store.workdir import Workdir
 
 
 @dataclasses.dataclass(frozen=True)
 class Command:
-    """
-    Attributes:
-        word: the experiment as it was named, or the path of its file.
-        folder: where its file is.
-    """
-
-    name: str
-    word: str
-    folder: str
-    experiment: Experiment
+    source: catalogue.Source
     request: Request
     options: Options
     workdir: str
 
-    def execute(self, progress: Progress) -> Comparison:
-        """The verdicts on its claims are in the `claims` of the comparison's `tables.command`."""
-        with contextlib.ExitStack() as held:
-            signals = Signals()
-            if hosts.count() > 1:  # no process may leave without the others
-                held.enter_context(signals)
-            with hosts.agreed():
-                study = study_.resolve(self.experiment, self.request)
-                about, store = self._describe(study), Store(self.workdir, progress.warn)
-            hosts.require_same(
-                digest([member.id for member in study.members]),
-                "the processes have different data, code or package versions; give all the same",
-            )
-            held.enter_context(store.locked())
-            for line in about["notes"]:
-                progress.say(line)
-            with signals if hosts.count() == 1 else contextlib.nullcontext():
-                runner = Runner(study, store, self.options, progress, signals, self._import_ahead)
-                failures = runner.run(about)
-            results = Results(study, Comparison(Tables(store, failures)), progress.warn)
-            hosts.leading(self._conclude)(results)
-            # Only the first process has judged the claims.
-            command = results.comparison.tables.command
-            outcome = {key: command.get(key, []) for key in ("claims", "troubles")}
-            command |= hosts.gather(outcome)[0]
-            return results.comparison
-
-    def _import_ahead(self) -> None:
-        """What storing and drawing will need, which takes a second to import."""
-        if hosts.is_leader():
-            for name in ("orbax.checkpoint", *style.LIBRARIES * self.options.report):
-                importlib.import_module(name)
-
-    def _conclude(self, results: Results) -> None:
-        experiment, tables = self.experiment, results.comparison.tables
-        store = tables.store
-        tables.write()
-        store.amend_command(failures=tables.failures)
-        if measured := results.measure(experiment.measures):
-            store.amend_command(measured=measured)
-            results.comparison = Comparison(tables := Tables(store, tables.failures))
-            tables.write()
-        judged = (self._judge(claim, results.comparison) for claim in experiment.claims)
-        store.amend_command(claims=[verdict._asdict() for verdict in judged])
-        if self.options.report:
-            from research.report import publishing
-
-            publishing.conclude(results, experiment.figures)
-        if self.options.tensorboard:
-            tensorboard.write(tables, results.warn)
-        store.amend_command(troubles=results.troubles)
-        _apply_keep(results.comparison, self.options.keep)
-
-    def _judge(self, claim: Any, comparison: Comparison) -> verdicts.Verdict:
-        if self.request.quick:
-            return verdicts.skip(claim, "--quick judges no claim")
-        if not self._is_as_written:
-            return verdicts.skip(claim, "this command changes the study")
-        return verdicts.judge(claim, comparison)
+    @property
+    def is_as_written(self) -> bool:
+        """Whether it leaves the experiment's study alone. More seeds only make a better test."""
+        request, seeds = self.request, self.source.experiment.seeds
+        changes = (value for name, value in vars(request).items() if name not in ("seeds", "plain"))
+        return not any(changes) and (request.seeds or seeds) >= seeds
 
     @property
-    def _is_as_written(self) -> bool:
-        """More seeds only make a claim's test better."""
-        request = self.request
-        changes = (
-            getattr(request, f.name)
-            for f in dataclasses.fields(request)
-            if f.name not in ("seeds", "plain")
+    def words(self) -> list[str]:
+        """The command line that asks for the same."""
+        words, request = ["run", self.source.word], self.request
+        for override in request.overrides:
+            given = {} if isinstance(override, str) else axes.from_overrides([override])
+            words += [override] if isinstance(override, str) else []
+            words += [f"{k}={','.join(map(keys.text, axis.values))}" for k, axis in given.items()]
+        words += ["--workdir", self.workdir]
+        words += [word for group in request.zip for word in ("--zip", ",".join(group))]
+        words += ["--tune", ",".join(request.tune)] if request.tune else []
+        for flags in (request, self.options):
+            for field in dataclasses.fields(flags):
+                value = getattr(flags, field.name)
+                if field.name not in ("overrides", "zip", "tune") and value != field.default:
+                    flag = f"--no_{field.name}" if value is False else f"--{field.name}"
+                    words += [flag] if isinstance(value, bool) else [flag, str(value)]
+        return words
+
+
+def execute(command: Command, progress: Progress) -> Comparison:
+    """Trains what the workdir lacks, and reports. The verdicts are in the workdir's last command."""
+    experiment, options = command.source.experiment, command.options
+    with Signals() as signals:
+        # Resolve: read the data, trace the code, and find all bad input before anything is written.
+        with hosts.agreed():
+            devices.require_accelerator()
+            workdir = Workdir(command.workdir, progress.warn)
+            study = resolving.resolve(experiment, command.request)
+            tuned = checking.check(
+                study, experiment, command.request, options, command.is_as_written
+            )
+        hosts.require_same(
+            identity.digest([(m.id, m.group.info.code.evaluation) for m in study.members]),
+            "the processes have different data, code or package versions; give all the same",
         )
-        return (
-            not any(changes) and (request.seeds or self.experiment.seeds) >= self.experiment.seeds
-        )
+        with workdir.locked():
+            # Plan: what is lacking, in waves.
+            stand_ins = _stand_ins(study, workdir, options.keep_stale, progress)
+            wanted = [member for member in study.members if member not in stand_ins]
+            record = _record(command, study, workdir, tuned, stand_ins)
+            for line in [*record.notes, *devices.notes()]:
+                progress.say(line)
+            workdir.add_command(record)
 
-    def _describe(self, study: study_.Study) -> dict[str, Any]:
-        """What `study.json` keeps of it. This makes the last checks of the input."""
-        _check(study, self.options, self.experiment)
-        labels = label_frame([labels for labels, _ in study.rows])
-        tuned = tuning.columns(self.request.tune, self.experiment.tune, list(labels))
-        if tuned and not all("val" in member.group.sketch.splits for member in study.members):
-            raise InputError(tuning.NEEDS_VALIDATION)
-        baseline = {key: keys.text(value) for key, value in self.experiment.baseline.items()}
-        if self._is_as_written:
-            tuning.columns(self.experiment.tune, (), list(labels))
-            kept = labels.drop(columns=tuned)
-            rows = kept[~pd.Series(selection.kinds(kept)).duplicated()].reset_index(drop=True)
-            verdicts.check(self.experiment.claims, rows)
-            if not selection.select(rows, baseline):
-                raise InputError(f"no setting has the baseline, {selection.spell(baseline)}")
-        return {
-            "words": _words(self.word, self.workdir, self.request, self.options),
-            "name": self.name,
-            "in_python": self.folder == os.curdir,
-            "about": self.experiment.about,
-            "notes": [*describe_data(study), *study.notes],
-            "tune": tuned,
-            "baseline": baseline,
-            **provenance.describe(self.folder),
-        }
+            # Train: for each wave, restore, train, measure and commit.
+            import_ahead = functools.partial(_import_ahead, options.report)
+            trainer = Trainer(study, workdir, options, progress, signals, import_ahead)
+            _provide(trainer, wanted, {m.id for m in wanted} if options.keep == "all" else ())
+            comparison = Comparison(Tables(workdir, trainer.failures))
+            if options.keep == "best" and not trainer.failures:
+                best = {row.id for row in comparison.best_members}
+                if plan.lacking([m for m in wanted if m.id in best], workdir, best).members:
+                    _provide(trainer, wanted, best)
+                    comparison = Comparison(Tables(workdir, trainer.failures))
+
+            # Report: tables, measures, claims and figures. Only the first process writes them.
+            results = Results(study, comparison, progress.warn)
+            hosts.leading(_conclude)(command, results)
+            workdir.share_conclusion()
+            signals.check()
+            return results.comparison
 
 
-def describe_data(study: study_.Study) -> list[str]:
-    sketches = [group.sketch for group in study.groups if group.sketch.part == Part()]
-    lines = list(dict.fromkeys(f"{keys.text(s.data.source)}: {s.description}" for s in sketches))
+def describe_data(study: Study) -> list[str]:
+    infos = [group.data for group in study.groups if group.data.part == Part()]
+    lines = list(
+        dict.fromkeys(f"{keys.text(info.data.source)}: {info.description}" for info in infos)
+    )
     if len(lines) > 4:
         lines = [*lines[:3], f"and {len(lines) - 3:,} more data sets"]
-    return lines + list(dict.fromkeys(note for sketch in sketches[:4] for note in sketch.notes))
+    return lines + list(dict.fromkeys(note for info in infos[:4] for note in info.notes))
 
 
-def _check(study: study_.Study, options: Options, experiment: Experiment) -> None:
-    for group in study.groups:
-        placement.check(group, options.width, options.batch_split)
-    if options.keep not in ("all", "best", "none"):
-        raise InputError(f"--keep must be all, best or none, not {options.keep!r}")
-    if experiment.measures and options.keep != "all":
-        raise InputError("this experiment's measures need every member's weights; use --keep all")
-    if not options.checkpoint_every >= 0:
-        raise InputError("--checkpoint_every must be a number of seconds, at least 0")
-    if options.keep == "best" and len(study.rows) > 1:
-        groups = {members[0].group for _, members in study.rows}
-        criteria = {group.template.criterion(group.sketch.train) for group in groups}
-        if len(criteria) > 1 or not all("val" in group.sketch.splits for group in groups):
-            raise InputError(
-                "--keep best needs one validation metric for all settings; set "
-                "data.val_fraction above 0, or use --keep all"
-            )
+def _provide(trainer: Trainer, wanted: list[Member], needing_weights: Collection[str]) -> None:
+    """Plans and trains whatever it takes to have these members' results, and those weights."""
+    workdir, options = trainer.workdir, trainer.options
+    work, started = plan.lacking(wanted, workdir, needing_weights), workdir.started()
+    earlier = [wave for command in reversed(workdir.commands) for wave in command.plan]
+    waves = plan.waves(work, options.width, options.batch_split, earlier, started)
+    hosts.require_same(
+        identity.digest([wave.id for wave in waves]),
+        "the processes see different files in the workdir, or have different devices",
+    )
+    planned = [wave.record(options.batch_split) for wave in waves if not wave.is_trained]
+    workdir.amend_command(plan=[*workdir.commands[-1].plan, *planned])
+    for line in _announcement(trainer.study, workdir, work, waves, started):
+        trainer.progress.say(line)
+    trainer.train(work, waves)
+    lacks = trainer.failures.keys()
+    finished = (
+        w for w in earlier if all(id_ in workdir.members and id_ not in lacks for id_ in w.members)
+    )
+    workdir.tidy(set(map(plan.wave_id, finished)))
 
 
-def _apply_keep(comparison: Comparison, keep: str) -> None:
-    tables = comparison.tables
-    best = {row.id for row in comparison.best_members} if keep == "best" else set()
-    if keep == "none" or (best and not tables.failures):
-        tables.store.drop_weights({row.id for row in tables.rows} - best)
-        tables.store.tidy(())
+def _stand_ins(
+    study: Study, workdir: Workdir, reuse: bool, progress: Progress
+) -> dict[Member, Stored]:
+    """Says which members are stored only with other data or code. Returns them if they are reused."""
+    stale = plan.stale_versions(study.members, workdir)
+    if stale:
+        causes = dict.fromkeys(_what_changed(member, old) for member, old in stale.items())
+        action = (
+            "reusing the old results, as --keep_stale asks"
+            if reuse
+            else "training afresh and keeping the old ones (--keep_stale would reuse them)"
+        )
+        progress.warn(
+            f"{' or '.join(causes)} changed for {counted(len(stale), 'stored member')}: {action}"
+        )
+    return stale if reuse else {}
 
 
-def _words(experiment: str, workdir: str, request: Request, options: Options) -> list[str]:
-    """The command line that asks for the same."""
-    words = ["run", experiment]
-    for override in request.overrides:
-        given = {} if isinstance(override, str) else axes.from_overrides([override])
-        words += [override] if isinstance(override, str) else []
-        words += [f"{k}={','.join(map(keys.text, axis.values))}" for k, axis in given.items()]
-    words += ["--workdir", workdir]
-    words += [word for group in request.zip for word in ("--zip", ",".join(group))]
-    words += ["--tune", ",".join(request.tune)] if request.tune else []
-    for flags in (request, options):
-        for field in dataclasses.fields(flags):
-            value = getattr(flags, field.name)
-            if field.name not in ("overrides", "zip", "tune") and value != field.default:
-                flag = f"--{'no_' * (value is False)}{field.name}"
-                words += [flag] if isinstance(value, bool) else [flag, str(value)]
-    return words
+def _what_changed(member: Member, old: Stored) -> str:
+    # The data first: data of another size changes the program too.
+    group = member.group
+    if group.data.inputs.digest != old.wave.inputs.digest:
+        return "the data"
+    if group.code_digest != old.wave.code:
+        return "the code (an edit, another version, or --plain)"
+    return "an earlier stage's data or code" if group.upstream else "the data"
+
+
+def _announcement(
+    study: Study, workdir: Workdir, work: plan.Work, waves: list[plan.Wave], started: set[str]
+) -> list[str]:
+    asked = {member.id for member in study.members}
+    untrained = work.members.keys() - work.measured_again
+    parts = [f"{done:,} already done"] if (done := len(asked - work.members.keys())) else []
+    if work.measured_again:
+        parts.append(
+            f"measuring {len(work.measured_again):,} again, as the code of evaluation changed"
+        )
+    if untrained:
+        earlier = f" and {n:,} of an earlier stage" if (n := len(untrained - asked)) else ""
+        programs = counted(plan.count_programs(w for w in waves if not w.is_trained), "program")
+        parts.append(f"training {len(untrained & asked):,}{earlier} in {programs}")
+    if resumed := sum(id_ in untrained for w in waves if w.id in started for id_ in w.members):
+        parts.append(f"{resumed:,} of them from a checkpoint")
+    size = f"{counted(len(asked), 'member')} in {counted(len(study.rows), 'setting')}"
+    lines = [f"{size}: {', '.join(parts) if work.members else 'all already done'}"]
+    shown = {stage.id for member in study.members for stage in member.stages}
+    if others := len(workdir.members.keys() - shown - set(workdir.commands[-1].stale)):
+        lines.append(
+            f"the workdir also holds {counted(others, 'member')} outside this study's tables"
+        )
+    return lines
+
+
+def _record(
+    command: Command,
+    study: Study,
+    workdir: Workdir,
+    tuned: list[str],
+    stand_ins: dict[Member, Stored],
+) -> CommandRecord:
+    source, reused = command.source, {member.id: old.member.id for member, old in stand_ins.items()}
+    return CommandRecord(
+        words=command.words,
+        name=source.name,
+        about=source.experiment.about,
+        in_python=source.file is None,
+        sources=workdir.keep_sources(source.files),
+        started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        provenance=provenance.describe(source.file),
+        notes=[*describe_data(study), *study.notes],
+        tune=tuned,
+        baseline={key: keys.text(value) for key, value in source.experiment.baseline.items()},
+        settings=[
+            SettingRecord(labels, [Listed(reused.get(m.id, m.id), m.seed, m.fold) for m in members])
+            for labels, members in study.rows
+        ],
+        stale=list(reused.values()),
+    )
+
+
+def _import_ahead(draws: bool) -> None:
+    """Imports what storing and drawing will need, which takes a second."""
+    for name in (
+        ["orbax.checkpoint", *(style.LIBRARIES if draws else ())] if hosts.is_leader() else []
+    ):
+        importlib.import_module(name)
+
+
+def _conclude(command: Command, results: Results) -> None:
+    experiment, options, tables = (
+        command.source.experiment,
+        command.options,
+        results.comparison.tables,
+    )
+    workdir = tables.workdir
+    tables.write()
+    workdir.amend_command(failures=dict(tables.failures))
+    if measured := results.measure(experiment.measures):
+        workdir.amend_command(measured=measured)
+        results.comparison = Comparison(tables := Tables(workdir, tables.failures))
+        tables.write()
+    workdir.amend_command(
+        claims=[_judge(command, claim, results.comparison) for claim in experiment.claims]
+    )
+    if options.report:
+        from research.report import publishing
+
+        publishing.conclude(results, experiment.figures)
+    if options.tensorboard:
+        tensorboard.write(tables, results.warn)
+    workdir.amend_command(troubles=results.troubles)
+    best = {row.id for row in results.comparison.best_members} if options.keep == "best" else set()
+    if options.keep == "none" or (best and not tables.failures):
+        workdir.drop_weights({row.id for row in tables.rows} - best)
+        workdir.tidy(())
+
+
+def _judge(command: Command, claim: Claim, comparison: Comparison) -> Verdict:
+    if command.request.quick:
+        return verdicts.skip(claim, "--quick judges no claim")
+    if not command.is_as_written:
+        return verdicts.skip(claim, "this command changes the study")
+    return verdicts.judge(claim, comparison)

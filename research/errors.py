@@ -15,8 +15,19 @@ class Missing(InputError):
     """Data or hardware that this machine lacks."""
 
 
+class CodeError(InputError):
+    """A user's code raised an exception before training. That is its `__cause__`."""
+
+
+class Damaged(Exception):
+    """A file in the workdir is gone, or does not have the content that was written."""
+
+    def __init__(self, path: object, problem: str = "is damaged"):
+        super().__init__(f"{path} {problem}")
+
+
 class StorageError(OSError):
-    """The workdir could not be written. Whatever had been committed is intact."""
+    """The workdir could not be read or written. Whatever had been committed is intact."""
 
 
 class Stopped(KeyboardInterrupt):
@@ -39,13 +50,7 @@ def counted(number: int, noun: str) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception on one line, with the last place in a user's file that it came through."""
-    ours = os.path.dirname(__file__) + os.sep
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((ours, os.path.dirname(os.__file__), "<"))
-        and "-packages" not in frame.filename
-    ]
+    frames = _users_frames(error)
     place = (
         f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
     )
@@ -61,4 +66,15 @@ def blame(context: str, advice: str = "") -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{context}: {describe(error)}\n{advice}".strip()) from error
+        kind = CodeError if _users_frames(error) else InputError
+        raise kind(f"{context}: {describe(error)}\n{advice}".strip()) from error
+
+
+def _users_frames(error: BaseException) -> list[traceback.FrameSummary]:
+    ours = os.path.dirname(__file__) + os.sep
+    return [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((ours, os.path.dirname(os.__file__), "<"))
+        and "-packages" not in frame.filename
+    ]

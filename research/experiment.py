@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from research.claims import Claim
+from research.errors import InputError
 from research.learners.base import Learner
 
 
@@ -44,4 +45,9 @@ class Experiment:
     @property
     def learners(self) -> dict[str, Learner]:
         """By name. A lone learner's is the empty string."""
-        return dict(self.learner) if isinstance(self.learner, Mapping) else {"": self.learner}
+        found = dict(self.learner) if isinstance(self.learner, Mapping) else {"": self.learner}
+        if not found or not all(isinstance(one, Learner) for one in found.values()):
+            raise InputError(
+                "an Experiment takes a learner, such as Supervised(), or a dict of them"
+            )
+        return found

@@ -7,13 +7,16 @@ fuses into whatever uses them. It is made for sampling, and is not cryptographic
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.extend
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+
+T = TypeVar("T")
 
 
 def scramble(x: Array) -> Array:
@@ -55,6 +58,26 @@ GENERATOR = jax.extend.random.define_prng_impl(
     name="ablax",
     tag="ablax",
 )
+
+
+# For a member's initial state, its batches and its steps, in order of preference.
+# `jax.random.poisson` takes only Threefry's keys. Batches change last, as other members share them.
+CHOICES: list[tuple[Any, Any, Any]] = [
+    (GENERATOR, GENERATOR, GENERATOR),
+    ("threefry2x32", GENERATOR, "threefry2x32"),
+    ("threefry2x32", "threefry2x32", "threefry2x32"),
+]
+
+
+def with_first_accepted(use: Callable[[tuple[Any, Any, Any]], T]) -> T:
+    """`use(generators)`, for the first of `CHOICES` whose keys the code in it does not refuse."""
+    for generators in CHOICES[:-1]:
+        try:
+            return use(generators)
+        except NotImplementedError as refusal:
+            if "threefry" not in str(refusal):
+                raise
+    return use(CHOICES[-1])
 
 
 def key(seed: int) -> Array:

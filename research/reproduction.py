@@ -4,68 +4,101 @@ import os
 from collections.abc import Iterator
 
 import jax
+import msgspec
 import pandas as pd
 
-from research import api
-from research.command import Command
-from research.engine import catalogue, files, hosts, runtime
-from research.engine.progress import Progress
-from research.engine.runner import Options
-from research.engine.store import Store
-from research.engine.sweep import Request
+from research import api, catalogue, command
+from research.config.sweep import Request
+from research.engine.training import Options
 from research.errors import InputError, Missing
 from research.experiment import Experiment
+from research.process import devices, hosts, runtime
+from research.process.progress import Progress
 from research.report import verdicts
 from research.report.tables import to_csv
-from research.report.verdicts import Verdict
+from research.store import files
+from research.store.records import Verdict
+from research.store.workdir import Workdir
+
+_COLUMNS = ["study", *Verdict.__struct_fields__]
+
+
+class BadStudies(InputError):
+    """Some studies had bad input. `table` has the verdicts of the others."""
+
+    def __init__(self, problems: list[str], table: pd.DataFrame):
+        super().__init__("\n".join(problems))
+        self.table = table
 
 
 def reproduce(*studies: api.Path, workdir: api.Path = "runs", quick: bool = False) -> pd.DataFrame:
     """A row for each claim: `study`, `claim`, `published`, `measured` and `outcome`.
 
-    Each study is stored in a folder of its name under `workdir`, and resumes like any run.
+    Each study is stored in a folder of its name under `workdir`, and resumes like any run. The
+    verdicts so far are stored after each.
 
     Args:
         studies: shipped names or paths of `.py` files. The default is every shipped study.
+
+    Raises:
+        InputError: at once for a name that is not found, and after the other studies for one that
+            has bad input. Its `table` then has their verdicts.
     """
+    rows: list[tuple[str, ...]] = []
+    problems = []
     with runtime.configured():
         with hosts.agreed():
             shipped = catalogue.studies()
             words = [f"studies/{w}" if f"studies/{w}" in shipped else str(w) for w in studies]
-            found = [(word, *api.find(word)) for word in words or shipped]
-            root = Store(workdir).root
-        for word, _, _, experiment in found:
-            if not experiment.claims:
-                raise InputError(f"{word} makes no claims; add some, or use `ablax run {word}`")
-        tables = []
-        for word, name, folder, experiment in found:
-            own = os.path.join(workdir, name + "-quick" * quick)
-            command = Command(name, word, folder, experiment, Request(quick=quick), Options(), own)
-            tables.append(pd.DataFrame(_verdicts(command)))
-            tables[-1].insert(0, "study", name)
+            names = _folder_names(words or shipped)
+            root = Workdir(workdir).root
+        for word, name in names.items():
+            own = os.path.join(workdir, f"{name}-quick" if quick else name)
+            try:
+                rows += [(name, *msgspec.structs.astuple(v)) for v in _verdicts(word, own, quick)]
+            except InputError as error:
+                problems.append(f"{word}: {error}")
+            else:
+                claims = root / ("claims-quick.csv" if quick else "claims.csv")
+                files.write_bytes(claims, to_csv(pd.DataFrame(rows, columns=_COLUMNS)))
             jax.clear_caches()
-        table = pd.concat(tables, ignore_index=True)
-        files.write_bytes(root / f"claims{'-quick' * quick}.csv", to_csv(table))
-    return table
+    if problems:
+        raise BadStudies(problems, pd.DataFrame(rows, columns=_COLUMNS))
+    return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _verdicts(command: Command) -> Iterator[Verdict]:
-    claims, progress = command.experiment.claims, Progress()
-    progress.say(f"== {command.name}")
-    try:
-        if not command.request.quick:
-            _require_hardware(command.experiment)
-        comparison = command.execute(progress)
-    except Missing as error:
-        yield from (verdicts.skip(claim, str(error).partition("\n")[0]) for claim in claims)
-        return
-    tables = comparison.tables
-    yield from (Verdict(**verdict) for verdict in tables.command["claims"])
-    troubles = [*tables.command["troubles"], *dict.fromkeys(tables.failures.values())]
+def _folder_names(words: list[str]) -> dict[str, str]:
+    names = {word: catalogue.find(word).stem for word in words}
+    for word, name in names.items():
+        if others := [other for other in names if names[other] == name and other != word]:
+            raise InputError(f"{word} and {others[0]} would share the folder {name}; rename one")
+    return names
+
+
+def _verdicts(word: str, workdir: str, quick: bool) -> Iterator[Verdict]:
+    """The study is loaded only now, so that it has its own neighbouring modules while it runs."""
+    with api.keeping_tracebacks(workdir):
+        with hosts.agreed():
+            source = catalogue.source_of(word)
+        claims, progress = source.experiment.claims, Progress()
+        if not claims:
+            raise InputError(f"it makes no claims; add some, or use `ablax run {word}`")
+        progress.say(f"== {source.name}")
+        try:
+            if not quick:
+                _require_hardware(source.experiment)
+            asked = command.Command(source, Request(quick=quick), Options(), workdir)
+            record = command.execute(asked, progress).tables.workdir.commands[-1]
+        except Missing as error:
+            yield from (verdicts.skip(claim, str(error).partition("\n")[0]) for claim in claims)
+            return
+    yield from record.claims
+    troubles = [*record.troubles, *dict.fromkeys(record.failures.values())]
     yield from (Verdict("it runs without an error", "", why, verdicts.MISSED) for why in troubles)
 
 
 def _require_hardware(experiment: Experiment) -> None:
+    devices.require_accelerator()
     present = sum(device.platform != "cpu" for device in jax.devices())
     if present < (needed := experiment.accelerators):
         wanted = "a GPU or TPU" if needed == 1 else f"{needed} GPUs or TPU chips"

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import research
-from research import kernels
-from research.engine import catalogue, loop, member, outline
-from research.engine.checkpoints import Checkpoints
+from research import catalogue, kernels
+from research.engine import loop, member, tracing
 from research.errors import Stopped
 from research.kernels import forms
+from research.store.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.slow
 
@@ -41,7 +41,7 @@ def lower_for_accelerators(self, lanes):
     step = jax.jit(functools.partial(member.step, template))
     with kernels.use("plain"):
         exported = jax.export.export(step, platforms=("tpu", "cuda"))(
-            lane, state, outline.abstract(data), np.int32(0)
+            lane, state, tracing.abstract(data), np.int32(0)
         )
     return exported.platforms
 

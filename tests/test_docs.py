@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from research import api
-from research.engine import catalogue, sweep
+from research import catalogue
+from research.config import sweep
 from research.launch import main
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -49,7 +49,9 @@ def test_commands_in_the_manual_and_in_experiments_name_real_flags_and_values():
     assert len(lines) > 20
     for line in (line for line in lines if "data.context" not in line):  # which needs its text
         args = main.parse(["ablax", *shlex.split(line)])
-        found = sweep.Sweep(api.find(args.experiment)[2], sweep.Request(args.overrides))
+        found = sweep.Sweep(
+            catalogue.source_of(args.experiment).experiment, sweep.Request(args.overrides)
+        )
         assert found.settings(lambda _, learner: learner), line
 
 

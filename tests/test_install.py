@@ -42,6 +42,6 @@ def test_an_installed_copy_runs(tmp_path, route):
         environment = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 
-    where = "from research.engine.catalogue import find; print(find('mlp'))"
+    where = "from research.catalogue import find; print(find('mlp'))"
     assert run(sys.executable, "-c", where).stdout.startswith(str(site))
     assert "test error" in run(site / "bin" / "ablax", "run", "mlp", "--quick").stdout

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import research
-from research import keys
+from research import catalogue
+from research.config import keys, values
 from research.data.augment import AUGMENTATIONS
-from research.engine import catalogue, values
 from research.learners import STAGES
 from research.learners.descent import Descent
 from research.learners.optimizers import OPTIMIZERS, Optimizer

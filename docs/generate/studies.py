@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import pandas as pd
 from PIL import Image
 
-from research.engine import catalogue
+from research import catalogue
 
 DOCS = pathlib.Path(__file__).parents[1]
 MARK = "## Results\n"

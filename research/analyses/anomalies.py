@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.report import style
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +57,7 @@ def oddest_inputs(results: Results) -> "Figure":
         images += list(results.data(member).rows["test"].x[oddest])
     figure, axes = style.figure(size=(5.4, 0.4 + 0.38 * len(members)))
     style.tiles(images, count, axes=axes, row_labels=list(map(_unseen, members)))
-    axes.set_title(f"The oddest test images, from the left, by {members[0].record['method']}")
+    axes.set_title(f"The oddest test images, from the left, by {members[0].method}")
     return figure
 
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.errors import InputError
 from research.report import figures, style
 from research.report.pictures.fits import plane
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

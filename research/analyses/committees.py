@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from research.engine.trained import Trained
 from research.errors import InputError
 from research.predicting import answers
 from research.predicting.inputs import Input
 from research.report import selection, style
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

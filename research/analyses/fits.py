@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.report import style
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

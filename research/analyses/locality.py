@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from research.engine.trained import Trained
 from research.models.autoencoder import most_exciting
 from research.report.results import Results
+from research.store.trained import Trained
 
 
 def locality(member: Trained, results: Results) -> dict[str, float]:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.report import style
 from research.report.pictures.fits import plane
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.predicting.retrieval import nearest
 from research.report import style
 from research.report.pictures import subject
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from research.claims import Where
-from research.engine.trained import Trained
 from research.report import figures, selection, style
 from research.report.figures.view import NothingToDraw
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,10 +6,10 @@ import numpy as np
 
 from research import losses
 from research.analyses import panels
-from research.engine.trained import Trained
 from research.models.autoencoder import most_exciting
 from research.report import style
 from research.report.results import Results
+from research.store.trained import Trained
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

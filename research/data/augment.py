@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from research.keys import Key, Parts
+from research.config.keys import Key, Parts
 
 AUGMENTATIONS = Parts(optional=True)
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from research import kernels, randomness
+from research import randomness
 
 _ROUNDS = 16
 
@@ -47,4 +47,4 @@ def permute(key: Array, positions: Array, size: int) -> Array:
         coin = randomness.scramble(jnp.maximum(x, partner).astype(jnp.uint32) ^ salt) >> 31
         return jnp.where(coin == 1, partner, x), None
 
-    return kernels.scan(swap_or_not, positions.astype(jnp.int32), (pivots, salts))[0]
+    return jax.lax.scan(swap_or_not, positions.astype(jnp.int32), (pivots, salts))[0]

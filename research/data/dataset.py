@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from research.data import scaling, stream, text
-from research.data.encoded import Encoded
+from research.data import scaling, text
+from research.data.images import stream
+from research.data.images.encoded import Encoded
 from research.data.rows import Rows
 from research.data.spec import Data
 from research.data.split import Split
@@ -92,7 +93,7 @@ class Dataset:
         return digest.hexdigest()
 
     @functools.cached_property
-    def identity(self) -> str:
+    def full_digest(self) -> str:
         """`digest` knows a streamed folder by names, sizes and a sample. This sees every byte."""
         lazy = (rows.x for rows in self.rows.values() if isinstance(rows.x, Encoded))
         sums = b"".join(x.store.checksums(x.rows).tobytes() for x in lazy)

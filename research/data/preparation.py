@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from research.data import labels, reading, scaling, sequences, sources, tables, text
+from research.data import labels, loading, scaling, sequences, sources, tables, text
 from research.data.dataset import Dataset
-from research.data.division import Division
-from research.data.encoded import Encoded
+from research.data.images.encoded import Encoded
 from research.data.rows import Rows
 from research.data.spec import Data
+from research.data.splitting import Splitter
 from research.errors import InputError
 
 
-def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = reading.read) -> Dataset:
+def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = loading.read) -> Dataset:
     """All that is fitted, from fill values to scaling, is fitted on the training rows."""
     if data.source is None:
         raise InputError(f"data.source is none; give a path, or one of {', '.join(sources.NAMED)}")
     if data.task == text.TASK or (not data.target and sources.is_prose(sources.adapt(data.source))):
         return _prepare_text(data)
-    data, given = _mark_padding(data, read(reading.essentials(data)))
+    data, given = _mark_padding(data, read(loading.essentials(data)))
     notes = [note for rows in given.values() for note in rows.notes]
     task = data.task or given["pool"].task or labels.infer_task(given["pool"].y)
     pool = _select(given["pool"], data, task)
@@ -36,7 +36,7 @@ def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = reading.read) 
             raise InputError("data.folds and data.test each say what to test on; give one of them")
         notes.append("the folds are cut from the training rows; the source's test rows are unused")
     splits = _split(_encode(pool, classes), apart, data, task, classes)
-    splits = reading.decoded(splits, data.stream)
+    splits = loading.decoded(splits, data.stream)
     encoder = None if pool.columns is None else tables.Encoder.fit(splits["train"])
     if encoder:
         splits = {name: dataclasses.replace(r, x=encoder(r.x)) for name, r in splits.items()}
@@ -54,14 +54,14 @@ def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = reading.read) 
 def _split(
     pool: Rows, apart: dict[str, Rows], data: Data, task: str, classes: np.ndarray | None
 ) -> dict[str, Rows]:
-    division = Division(data, task)
-    splits = division.split(pool, apart.get("val"), apart.get("test"))
+    splitter = Splitter(data, task)
+    splits = splitter.split(pool, apart.get("val"), apart.get("test"))
     train = splits["train"]
     if data.unseen and classes is not None:
         train = train.take(~labels.among(classes, data.unseen, "data.unseen")[train.y])
     if not len(train.x):
         raise InputError("no rows are left to train on; hold out fewer, or keep more classes")
-    splits["train"] = division.limit(train)
+    splits["train"] = splitter.limit(train)
     return {name: rows for name, rows in splits.items() if len(rows.x)}
 
 

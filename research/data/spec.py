@@ -3,9 +3,9 @@
 import dataclasses
 from typing import Annotated, Any, Literal
 
+from research.config.keys import Key
 from research.data import sources, text
 from research.data.augment import AUGMENTATIONS
-from research.keys import Key
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,25 +69,23 @@ class Data:
         Key("random changes to each batch", parts=AUGMENTATIONS, when=lambda self: self.is_batched),
     ] = None
     _: dataclasses.KW_ONLY
-    target: Annotated[str | None, Key("a table's label column", neutral=True)] = None
-    columns: Annotated[tuple[str, ...] | None, Key("use only these columns", neutral=True)] = None
-    drop: Annotated[tuple[str, ...] | None, Key("leave these columns out", neutral=True)] = None
-    group: Annotated[
-        str | None, Key("a column whose values stay on one side of every split", neutral=True)
-    ] = None
-    folds: Annotated[
-        int | None, Key("cross-validate, testing on each of K parts", at_least=2, neutral=True)
-    ] = None
-    resample: Annotated[
-        bool, Key("each seed draws its own data.limit training rows", neutral=True)
-    ] = False
+    target: Annotated[str | None, Key("a table's label column")] = None
+    columns: Annotated[tuple[str, ...] | None, Key("use only these columns")] = None
+    drop: Annotated[tuple[str, ...] | None, Key("leave these columns out")] = None
+    group: Annotated[str | None, Key("a column whose values stay on one side of every split")] = (
+        None
+    )
+    folds: Annotated[int | None, Key("cross-validate, testing on each of K parts", at_least=2)] = (
+        None
+    )
+    resample: Annotated[bool, Key("each seed draws its own data.limit training rows")] = False
     crop: Annotated[
         float,
-        Key("central share that is read of an image file", above=0, at_most=1, neutral=True),
+        Key("central share that is read of an image file", above=0, at_most=1),
     ] = 1.0
     stream: Annotated[
         bool | None,
-        Key("feed batches from the host; by default, image files of over 2 GB", neutral=True),
+        Key("feed batches from the host; by default, image files of over 2 GB"),
     ] = None
     # Which fold is tested on, and the seed of rows that are drawn for each.
     fold: Annotated[int, Key(hidden=True)] = 0

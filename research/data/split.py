@@ -2,7 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from research.errors import InputError
@@ -24,7 +26,7 @@ class Split(struct.PyTreeNode):
         shift, gain: what `inputs` applies to uint8 rows.
         queries: [n] query group codes, or None.
         shared: what the learner's `share` returned.
-        given: weights to start from; see the learner's `given` and `continues`.
+        external: weights to start from; see the learner's `external_arrays` and `continues`.
         fed: where inputs are streamed, those of this step.
         task: "classify", "regress", "predict_text", or "unlabelled", for which y is [n, 0].
         counts: how many training rows, or tokens, each class has. Empty for regression.
@@ -40,7 +42,7 @@ class Split(struct.PyTreeNode):
     gain: Any
     queries: Any = None
     shared: Any = None
-    given: Any = None
+    external: Any = None
     fed: Fed | None = None
     task: str = struct.field(pytree_node=False, default="classify")
     counts: tuple[int, ...] = struct.field(pytree_node=False, default=())
@@ -84,3 +86,26 @@ class Split(struct.PyTreeNode):
     def scale(self, x: Any) -> Any:
         """From rows as they are stored to inputs."""
         return (x.astype(self.dtype) - self.shift) * self.gain if x.dtype == jnp.uint8 else x
+
+    def describe(self) -> dict[str, Any]:
+        """As JSON: its arrays' shapes and types, and its other fields, without what a learner adds."""
+        arrays = {name: getattr(self, name) for name in ("stored", "y", "shift", "gain", "queries")}
+        shapes = {name: [a.shape, str(a.dtype)] for name, a in arrays.items() if a is not None}
+        names = "task", "counts", "classes", "offset"
+        return {"arrays": shapes, "fields": {name: getattr(self, name) for name in names}}
+
+    @classmethod
+    def from_description(cls, description: dict[str, Any]) -> "Split":
+        """With shapes in place of arrays."""
+        fields: dict[str, Any] = {
+            name: value if isinstance(value, str) else tuple(value)
+            for name, value in description["fields"].items()
+        }
+        for name, (shape, dtype) in description["arrays"].items():
+            fields[name] = jax.ShapeDtypeStruct(tuple(shape), dtype)
+        return cls(**fields)
+
+
+def abstract(tree: Any) -> Any:
+    """With each array's shape and type in its place."""
+    return jax.tree.map(lambda a: jax.ShapeDtypeStruct(np.shape(a), a.dtype), tree)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.random import RandomState
 
-from research.keys import Key
+from research.config.keys import Key
 
 Count = Annotated[int, Key("drawn in all, before any are held out", at_least=2, at_most=10**7)]
 Noise = Annotated[float, Key("deviation of the Gaussian noise", at_least=0)]

@@ -1,1 +1,1 @@
-"""From an experiment to stored members: sweep, group, place, train, commit."""
+"""From a study's settings to trained members. `research.command` shows the whole run in order."""

@@ -12,20 +12,21 @@ TURNS = 16
 
 
 def size(tree: Any) -> int:
-    """Of arrays, or of their shapes."""
+    """The bytes of a tree of arrays, or of their shapes."""
     shaped = (leaf for leaf in jax.tree.leaves(tree) if hasattr(leaf, "dtype"))
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in shaped)
 
 
 def written(equation: Any) -> int:
-    """Every value in it once, which bounds its memory from above."""
+    """The bytes of every value that an equation computes, each once, which bounds its memory from above."""
     if inner := _inner(equation):
-        return sum(written(each) for jaxpr in inner for each in jaxpr.eqns)
+        stacked = _of(equation.outvars) if equation.primitive.name == "scan" else 0
+        return stacked + sum(written(each) for jaxpr in inner for each in jaxpr.eqns)
     return _of(equation.outvars)
 
 
 def work(jaxpr: Any) -> int:
-    """In rough proportion to its time: what each turn of each loop writes, or sums over."""
+    """A number in rough proportion to a program's time: what each turn of each loop writes, or sums over."""
     total = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name

@@ -2,16 +2,19 @@
 
 import dataclasses
 import functools
+import os
 from typing import Any, NamedTuple
 
 import jax
 
-from research.data import preparation, reading
+from research.config import keys
+from research.data import loading, preparation, sources
 from research.data.dataset import Dataset
 from research.data.spec import Data
-from research.data.split import Split
-from research.engine import outline
+from research.data.split import Split, abstract
+from research.errors import InputError
 from research.learners.base import Learner
+from research.store.records import Inputs
 
 
 class Part(NamedTuple):
@@ -21,20 +24,31 @@ class Part(NamedTuple):
     draw: int = 0
 
 
-class Sketch(NamedTuple):
-    """The little that is kept of every data set."""
+class DataInfo(NamedTuple):
+    """The little that is kept of every data set while its rows are not in memory.
+
+    Attributes:
+        data: its keys, with those left to the source filled in.
+        train: the training split as the learner sees it, with shapes in place of arrays.
+        digest: a hash of every byte of the rows.
+        inputs: what a wave's record notes of them.
+        description, notes: what the run says about it.
+    """
 
     data: Data
-    train: Split  # shapes only
-    digest: str  # of all that the learner is given, an earlier stage included
-    rows_digest: str
-    splits: dict[str, int]  # their sizes
+    part: Part
+    train: Split
+    digest: str
+    inputs: Inputs
     description: str
     notes: tuple[str, ...]
-    conventions: dict[str, Any]
-    part: Part
 
-    def with_features(self, shape: tuple[int, ...]) -> "Sketch":
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The rows in each split."""
+        return self.inputs.sizes
+
+    def with_features(self, shape: tuple[int, ...]) -> "DataInfo":
         """As `Dataset.transformed` would leave it, given the shape of a row's features."""
         dtype = self.train.dtype
         stored = jax.ShapeDtypeStruct((self.train.size, *shape), dtype)
@@ -42,43 +56,62 @@ class Sketch(NamedTuple):
         train = self.train.replace(stored=stored, shift=scalar, gain=scalar, from_files=False)
         return self._replace(train=train)
 
-    def with_given(self, given: Any) -> "Sketch":
+    def with_external(self, external: Any) -> "DataInfo":
         """With the shapes of those arrays, in the learner's own precision."""
 
         def shaped(array: Any) -> jax.ShapeDtypeStruct:
             is_double = array.dtype == "float64"
             return jax.ShapeDtypeStruct(array.shape, self.train.dtype if is_double else array.dtype)
 
-        return self._replace(train=self.train.replace(given=jax.tree.map(shaped, given)))
+        return self._replace(train=self.train.replace(external=jax.tree.map(shaped, external)))
 
 
 class Datasets:
     def __init__(self) -> None:
-        read = functools.lru_cache(1)(reading.read)
+        read = functools.lru_cache(1)(loading.read)
         self._prepare = functools.lru_cache(1)(functools.partial(preparation.prepare, read=read))
-        self._sketches: dict[tuple[Data, Part, Any], Sketch] = {}
-        self._as_asked: dict[Data, Data] = {}
+        self._infos: dict[tuple[Data, Part, Any], DataInfo] = {}
+        self._as_asked: dict[Data, Data] = {}  # by the keys as they were settled
 
-    def get(self, data: Data, part: Part) -> Dataset:
+    def describe(self, learner: Learner, part: Part) -> DataInfo:
+        data = learner.data.rows()
+        key = (self._as_asked.get(data, data), part, learner.dtype)
+        if key not in self._infos:
+            found = self._get(data, part)
+            settled = dataclasses.replace(found.data, **Part()._asdict())
+            self._as_asked.setdefault(settled, key[0])
+            inputs = Inputs(
+                source=_place(settled.source),
+                test=_place(settled.test),
+                digest=found.digest,
+                sizes={name: len(rows.x) for name, rows in found.rows.items()},
+                **found.conventions,
+            )
+            train = abstract(found.on_device(learner.dtype))
+            self._infos[key] = DataInfo(
+                settled, part, train, found.full_digest, inputs, found.describe(), found.notes
+            )
+        return self._infos[key]
+
+    def load(self, info: DataInfo) -> Dataset:
+        """The very rows that were described. They may have to be read again, so they are checked."""
+        found = self._get(info.data, info.part)
+        if found.full_digest != info.digest:
+            source = info.data.source
+            raise InputError(
+                f"{keys.text(source)} gives other rows each time; draw only from its generator"
+                if callable(source)
+                else f"{keys.text(source)} changed while this command was running"
+            )
+        return found
+
+    def _get(self, data: Data, part: Part) -> Dataset:
         asked = self._as_asked.get(data.rows(), data.rows())
         return self._prepare(dataclasses.replace(asked, **part._asdict()))
 
-    def sketch(self, learner: Learner, part: Part) -> Sketch:
-        data = learner.data.rows()
-        key = (self._as_asked.get(data, data), part, learner.dtype)
-        if key not in self._sketches:
-            found = self.get(data, part)
-            settled = dataclasses.replace(found.data, **Part()._asdict())
-            self._as_asked.setdefault(settled, key[0])
-            self._sketches[key] = Sketch(
-                settled,
-                outline.abstract(found.on_device(learner.dtype)),
-                found.identity,
-                found.digest,
-                {name: len(rows.x) for name, rows in found.rows.items()},
-                found.describe(),
-                found.notes,
-                found.conventions,
-                part,
-            )
-        return self._sketches[key]
+
+def _place(source: Any) -> str | None:
+    """A name or an absolute path. Data in memory has neither."""
+    if path := sources.path_of(source):
+        return os.path.abspath(path)
+    return source if isinstance(source, str) else None

@@ -4,221 +4,210 @@ Reviews fall at steps that the learner's budget fixes. Chunks also end by the cl
 never changes a result.
 """
 
+import contextlib
+import copy
 import dataclasses
+import functools
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from research.engine import hosts, outline, transfer
-from research.engine import ledger as ledger_
-from research.engine.checkpoints import Checkpoints
-from research.engine.evaluation import Evaluator
-from research.engine.groups import Group
-from research.engine.ledger import Ledger
-from research.engine.member import Lane
-from research.engine.program import Program
-from research.engine.signals import Signals
+from research.data.split import Fed
+from research.engine import steps, tracing
+from research.engine.loaded import LoadedGroup
+from research.engine.member import Lane, Snapshot
+from research.engine.program import BY_MEMBER
+from research.engine.study import Group
+from research.engine.training_log import DIVERGED, TrainingLog
 from research.errors import Stopped
 from research.learners.base import Weights
+from research.process import hosts, transfer
+from research.process.signals import Abandoned, Signals
+from research.store.checkpoints import Checkpoint, Checkpoints
+from research.store.writer import Writer
 
-_CHUNK_SECONDS = 0.5
+# A chunk is meant to take the first. Slow steps get up to the second, since each call maps its
+# scratch memory afresh. Both are within the time that a signal waits.
+_CHUNK_SECONDS, _SLOW_CHUNK_SECONDS = 0.5, 1.0
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """How one member ended."""
+class Ending(NamedTuple):
+    """How one member's training ended.
 
-    status: str
-    weights: Weights
-    metrics: dict[str, float]
-    curve: dict[str, list[float]]
-    mistakes: dict[str, Any]
+    Attributes:
+        facts: the metrics that come from training, and not from measuring the weights.
+        diverged_at: the step, from 1, at which it diverged; or None.
+    """
+
+    facts: dict[str, Any]
+    curve: dict[str, list[Any]]
+    has_converged: bool
+    diverged_at: int | None
+    first_loss: float
 
 
 @dataclasses.dataclass
 class Pace:
-    """What a group's waves learn about time: how many steps make a chunk."""
+    """What a program's waves learn about time: how many steps make a chunk."""
 
     checkpoint_every: float
     chunk: int = 1
 
 
 class Loop:
+    """One wave's training. It goes on from `checkpoint`, if there is one."""
+
     def __init__(
+        self, group: Group, loaded: LoadedGroup, lanes: Lane, checkpoint: Checkpoint | None
+    ):
+        self._group, self._loaded, self._program = group, loaded, loaded.program
+        self._budget, self._host_lanes = group.budget, lanes
+        self._lanes = self._program.put(lanes, BY_MEMBER)
+        self._log = TrainingLog(len(lanes.keys), self._budget, group.criterion)
+        self._is_fed = tracing.fed_of(group.template, group.data.train) is not None
+        self.step, self._reviewed = 0, 0
+        self._carry = self._program.start(self._lanes, loaded.data)
+        self._converged = np.zeros(len(lanes.keys), bool)
+        if checkpoint:
+            self._restore(checkpoint)
+        elif not self._is_fed:
+            # No steps, but a closed form or a lucky start may have converged already.
+            self._advance(0, 0, iter(()))
+
+    def run(
         self,
-        group: Group,
-        program: Program,
-        evaluator: Evaluator,
         checkpoints: Checkpoints,
+        writer: Writer,
         signals: Signals,
         pace: Pace,
-    ):
-        self._group, self._program, self._evaluate = group, program, evaluator
-        self._checkpoints, self._signals, self._pace = checkpoints, signals, pace
-        self._budget = group.template.budget(group.sketch.train)
-        self._is_fed = outline.fed_of(group.template, group.sketch.train) is not None
-        self._criterion = group.template.criterion(group.sketch.train)
+        on_progress: Callable[[float], None],
+    ) -> None:
+        """Takes the steps that are left. If a signal stops it, it saves a checkpoint first."""
+        budget, saved_at, is_due = self._budget, time.monotonic(), not pace.checkpoint_every
+        with self._batches() as batches, self.saving_if_stopped(checkpoints, writer):
+            while self._review_if_due(signals) and self.step < budget.steps:
+                signals.check()
+                if is_due:
+                    self.save(checkpoints, writer)
+                    saved_at = time.monotonic()
+                chunk = self._take_chunk(pace.chunk, batches)
+                is_due = time.monotonic() - saved_at >= pace.checkpoint_every
+                # All processes must take the same steps, so they go by the first one's clock.
+                pace.chunk, is_due = hosts.gather([chunk, is_due])[0]
+                usual = budget.usual or budget.steps
+                on_progress(self.step / max(usual, min(self.step * 1.1, budget.steps)))
 
-    def run(self, lanes: Lane, on_progress: Callable[[float], None]) -> list[Outcome]:
-        """Trains from the wave's checkpoint, or else from the start, and measures every lane."""
-        self._begin(lanes)
-        self._saved_at = time.monotonic()
-        self._is_due = not self._pace.checkpoint_every
-        is_fed = self._is_fed and self._step < self._budget.steps
-        self._fed = (
-            self._evaluate.batches(lanes, self._step, self._budget.steps) if is_fed else None
-        )
+    @contextlib.contextmanager
+    def saving_if_stopped(self, checkpoints: Checkpoints, writer: Writer) -> Iterator[None]:
         try:
-            while self._step < self._budget.steps and self._ledger.running.any():
-                self._signals.check()
-                if self._is_due:
-                    self.save()
-                self._chunk()
-                usual = self._budget.usual or self._budget.steps
-                on_progress(self._step / max(usual, min(self._step * 1.1, self._budget.steps)))
-            return self._finish()
-        except Stopped:
-            self.save()
+            yield
+        except Stopped as stop:
+            if not isinstance(stop, Abandoned):
+                self.save(checkpoints, writer)
             raise
-        finally:
-            if self._fed:
-                self._fed.close()
 
-    def save(self) -> None:
-        kept = self._ledger.kept
+    def save(self, checkpoints: Checkpoints, writer: Writer) -> None:
         tree = {
-            "lanes": self._lanes._asdict(),
-            "carry": jax.tree.leaves(self._carry),
+            "lanes": self._host_lanes._asdict(),
+            "carry": transfer.fetch(jax.tree.leaves(self._carry)),
             "converged": self._converged,
-            "ledger": self._ledger.arrays,
-            "kept": jax.tree.leaves(kept),
+            "reviewed": np.array(self._reviewed),
+            "log": copy.deepcopy(self._log.arrays),
+            "kept": jax.tree.leaves(self._log.kept),
         }
-        self._checkpoints.save(self._step, transfer.fetch(tree))
-        self._saved_at = time.monotonic()
+        writer.submit(functools.partial(checkpoints.save, self.step, tree))
 
-    def _begin(self, lanes: Lane) -> None:
-        program = self._program
-        self._width = len(lanes.keys)
-        self._lanes = program.distribute(lanes)
-        self._ledger = Ledger(self._width, self._budget, self._criterion)
-        if (found := self._checkpoints.latest()) is None:
-            self._step, self._carry = 0, program.start(self._lanes)
-            self._converged = np.zeros(self._width, bool)
-            if not self._is_fed:
-                # No steps, but a closed form or a lucky start may have converged already.
-                self._carry, self._converged = program.advance(self._lanes, self._carry, 0, 0)
-            return
-        self._step, tree = found
-        self._carry = program.distribute(_rebuild(program.carry, tree["carry"]))
-        self._converged = tree["converged"]
-        self._ledger.arrays |= tree["ledger"]
-        if "kept" in tree:
-            self._ledger.kept = _rebuild(program.snapshot_shapes, tree["kept"])
-
-    def _chunk(self) -> None:
-        every, began = self._budget.every, time.monotonic()
-        last_review = self._step - self._step % every
-        review = min(last_review + every, self._budget.steps)
-        stop = min(self._step + self._pace.chunk, review)
-        self._converged = transfer.fetch(self._advance(self._step, stop))
-        now = time.monotonic()
-        fits = (stop - self._step) * _CHUNK_SECONDS / (now - began + 1e-9)
-        # Slow steps get longer chunks, since each call maps its scratch memory afresh.
-        chunk = max(1, min(int(max(fits, min(8 * fits, 8))), 16 * self._pace.chunk))
-        is_due = now - self._saved_at >= self._pace.checkpoint_every
-        # All processes must take the same steps, so they go by the first one's clock.
-        self._pace.chunk, self._is_due = hosts.gather([chunk, is_due])[0]
-        self._step = stop
-        if stop == review:
-            self._review(last_review)
-
-    def _advance(self, start: int, stop: int) -> Any:
-        """Streamed steps are taken one at a time, each while the next is sent to the devices."""
-        advance, converged = self._program.advance, None
-        if self._fed is None:
-            self._carry, converged = advance(self._lanes, self._carry, start, stop)
-            return converged
-        for index in range(start, stop):
-            fed = next(self._fed)
-            jax.block_until_ready(converged)
-            self._carry, converged = advance(self._lanes, self._carry, index, index + 1, fed)
-        return converged
-
-    def _review(self, start: int) -> None:
-        totals, counts = transfer.fetch((self._carry.totals, self._carry.steps))
-        metrics = {name: total / np.maximum(counts, 1) for name, total in totals.items()}
-        snapshot = None
-        if self._budget.validate and "val" in self._evaluate.splits:
-            snapshot = self._program.snapshot(self._lanes, self._carry)
-            # Not interrupted: a checkpoint must not fall between a chunk and its review.
-            rows = self._evaluate("val", self._lanes, snapshot.weights, lambda: None).metrics
-            metrics |= {f"val_{name}": np.array([row[name] for row in rows]) for name in rows[0]}
-        keep = self._ledger.review(start, counts, metrics, self._converged)
-        if keep.any():
-            snapshot = snapshot or self._program.snapshot(self._lanes, self._carry)
-            self._ledger.keep(keep, transfer.fetch(snapshot))
-
-    def _finish(self) -> list[Outcome]:
-        last = transfer.fetch(self._program.snapshot(self._lanes, self._carry))
-        final = self._ledger.final(last)
-        weights = self._program.distribute(final.weights)
-        scores = {
-            name: self._evaluate(name, self._lanes, weights, self._signals.poll, name != "train")
-            for name in self._evaluate.splits
-        }
-        first_losses, converged = transfer.fetch((self._carry.first_loss, self._converged))
-        outcomes = []
-        for lane in range(self._width):
-            own, facts = jax.tree.map(lambda stacked, lane=lane: stacked[lane], final)
-            metrics = self._metrics(
-                lane, {name: found.metrics[lane] for name, found in scores.items()}, facts
+    def finish(self) -> tuple[Weights, list[Ending]]:
+        """The weights that the members end with, stacked, and how each ended."""
+        weights, facts = self._log.final(transfer.fetch(self._snapshot()))
+        first_losses, bad_since = transfer.fetch((self._carry.first_loss, self._carry.bad_since))
+        log, budget, endings = self._log.arrays, self._budget, []
+        for lane, first_loss in enumerate(first_losses.tolist()):
+            own = self._group.info.counts | {name: a[lane].item() for name, a in facts.items()}
+            if budget.steps:
+                own.setdefault("steps", int(log["steps"][lane]))
+            if budget.patience:
+                own["best_step"] = int(log["best_step"][lane])
+            has_diverged = (
+                log["status"][lane] == DIVERGED
+                or not steps.is_sane(float(log["last_loss"][lane]), first_loss)
+                or not all(np.isfinite(array[lane]).all() for array in jax.tree.leaves(weights))
             )
-            if self._diverged(lane, own, metrics, float(first_losses[lane])):
-                status, metrics = "diverged", {}
-            else:
-                unfinished = self._group.outline.is_solver and not converged[lane]
-                status = "not_converged" if unfinished else "ok"
-            mistakes = scores["test"].mistakes(lane) if metrics and "test" in scores else {}
-            outcomes.append(Outcome(status, own, metrics, self._ledger.curve(lane), mistakes))
-        return outcomes
+            last = int(log["steps"][lane])
+            diverged_at = min(int(bad_since[lane]) or last, last) if has_diverged else None
+            has_converged = not self._group.info.is_solver or bool(self._converged[lane])
+            endings.append(
+                Ending(own, self._log.curve(lane), has_converged, diverged_at, first_loss)
+            )
+        return weights, endings
 
-    def _metrics(
-        self, lane: int, scores: dict[str, dict[str, float]], facts: dict[str, Any]
-    ) -> dict[str, float]:
-        """In table order: the criterion on each split, the test count, then all others."""
-        first = self._criterion.name
-        metrics = {f"{split}_{first}": row[first] for split, row in scores.items() if first in row}
-        if "test" in scores:
-            metrics["test_count"] = self._evaluate.size("test")
-        for name in dict.fromkeys(name for row in scores.values() for name in row):
-            if name in self._group.template.of_training:
-                metrics[name] = scores["train"][name]
-            else:
-                metrics |= {f"{s}_{name}": row[name] for s, row in scores.items() if name in row}
-        metrics |= self._group.outline.counts
-        metrics |= {name: value.item() for name, value in facts.items()}
-        if self._budget.steps:
-            metrics.setdefault("steps", int(self._ledger.arrays["steps"][lane]))
-        if self._budget.patience:
-            metrics["best_step"] = int(self._ledger.arrays["best_step"][lane])
-        return metrics
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.step, tree = checkpoint
+        self._carry = self._program.put(_like(self._carry, tree["carry"]), BY_MEMBER)
+        self._converged, self._reviewed = tree["converged"], int(tree["reviewed"])
+        self._log.arrays |= tree["log"]
+        if "kept" in tree:
+            self._log.kept = _like(self._group.info.snapshot.result[0], tree["kept"])
 
-    def _diverged(
-        self, lane: int, weights: Weights, metrics: dict[str, float], first_loss: float
-    ) -> bool:
-        arrays = self._ledger.arrays
-        final_losses = [float(arrays["last_loss"][lane]), metrics.get("train_loss", 0.0)]
-        return (
-            arrays["status"][lane] == ledger_.DIVERGED
-            or any(ledger_.blew_up(first_loss, loss) for loss in final_losses)
-            or not all(np.isfinite(array).all() for array in jax.tree.leaves(weights))
+    def _batches(self) -> Any:
+        """A context that gives the steps' streamed inputs, if there are any."""
+        if not (self._is_fed and self.step < self._budget.steps):
+            return contextlib.nullcontext(iter(()))
+        return contextlib.closing(
+            self._loaded.batches(self._host_lanes, self.step, self._budget.steps)
         )
 
+    def _take_chunk(self, length: int, batches: Iterator[Fed]) -> int:
+        """Takes up to that many steps, and returns how many the next chunk should have."""
+        began, start = time.monotonic(), self.step
+        stop = min(start + length, self._reviewed + self._budget.every, self._budget.steps)
+        self._advance(start, stop, batches)
+        self.step = stop
+        rate = (stop - start) / (time.monotonic() - began + 1e-9)
+        fitting = max(rate * _CHUNK_SECONDS, min(rate * _SLOW_CHUNK_SECONDS, 8))
+        return max(1, min(int(fitting), 16 * length))
 
-def _rebuild(like: Any, leaves: dict[str, np.ndarray]) -> Any:
+    def _advance(self, start: int, stop: int, batches: Iterator[Fed]) -> None:
+        """Streamed steps are taken one at a time, each while the next is sent to the devices."""
+        spans = [(i, i + 1) for i in range(start, stop)] if self._is_fed else [(start, stop)]
+        converged = None
+        for span in spans:
+            fed = next(batches, None)
+            jax.block_until_ready(converged)
+            self._carry, converged = self._program.advance(
+                self._lanes, self._carry, self._loaded.data, *span, fed
+            )
+        self._converged = transfer.fetch(jax.block_until_ready(converged))
+
+    def _review_if_due(self, signals: Signals) -> bool:
+        """Logs the steps since the last review, and validates. Returns whether any member goes on."""
+        due = min(self._reviewed + self._budget.every, self._budget.steps)
+        if self._reviewed < due == self.step:
+            totals, counts = transfer.fetch((self._carry.totals, self._carry.steps))
+            metrics = {name: total / np.maximum(counts, 1) for name, total in totals.items()}
+            snapshot = None
+            if self._budget.validate and "val" in self._loaded.splits:
+                snapshot = self._snapshot()
+                rows = self._loaded.score(
+                    "val", self._lanes, snapshot.weights, signals.poll
+                ).metrics
+                metrics |= {
+                    f"val_{name}": np.array([row[name] for row in rows]) for name in rows[0]
+                }
+            keep = self._log.review(self._reviewed, counts, metrics, self._converged)
+            if keep.any():
+                self._log.keep(keep, transfer.fetch(snapshot or self._snapshot()))
+            self._reviewed = self.step
+        return bool(self._log.running.any())
+
+    def _snapshot(self) -> Snapshot:
+        return self._program.snapshot(self._lanes, self._carry, self._loaded.data)
+
+
+def _like(tree: Any, leaves: dict[str, np.ndarray]) -> Any:
     return jax.tree.unflatten(
-        jax.tree.structure(like), [leaves[str(i)] for i in range(len(leaves))]
+        jax.tree.structure(tree), [leaves[str(i)] for i in range(len(leaves))]
     )

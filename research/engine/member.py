@@ -1,21 +1,24 @@
 """A learner's functions as the engine calls them: for one member, given its lane.
 
-A lane is all that tells the members of a group apart: its seed's keys, and its traced values.
-Everything here is pure. `research.engine.program` maps it over lanes and devices, and compiles it.
+A *lane* is all that tells the members of a group apart: its seed's keys, and its traced values.
+A *template* is their learner with None for each traced key. Everything here is pure.
+`research.engine.program` maps it over lanes and devices, and compiles it.
 """
 
-import copy
-import functools
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from research import keys, randomness
-from research.data.split import Fed, Split
-from research.learners import classification
+from research import randomness
+from research.config import keys
+from research.config.settings import Setting
+from research.data.split import Split
+from research.learners import examining, random_keys
 from research.learners.base import Learner, Metrics, State, Weights
 
 
@@ -24,168 +27,93 @@ class Lane(NamedTuple):
     traced: dict[str, Any]
 
 
-class Carry(NamedTuple):
-    """What the loop carries. `totals` are summed over the `steps` since the last review."""
-
-    state: State
-    totals: Metrics
-    steps: Array
-    first_loss: Array
-
-
 class Snapshot(NamedTuple):
     weights: Weights
     facts: Metrics
 
 
-def precision(learner: Learner) -> Any:
-    """The context in which a learner is traced and run, whatever the user's own JAX setting."""
-    return jax.enable_x64(jnp.dtype(learner.dtype) == "float64")
+def template_of(learner: Learner) -> Learner:
+    learner = dataclasses.replace(learner, after=None)
+    traced = [key for key, field, _ in keys.walk(learner, unused=True) if field.key.traced]
+    return keys.replace(learner, dict.fromkeys(traced))
 
 
-def prepare(template: Learner, data: Split) -> tuple[Split, Weights]:
-    """The data with what all members share, and their common weights."""
-    data = data.replace(shared=template.share(data))
-    return data, template.common(data)
+def stack_lanes(settings: Sequence[Setting], seeds: Sequence[int]) -> Lane:
+    """The lanes of members that share a template, with a row for each."""
+    learner = dataclasses.replace(settings[0].learner, after=None)
+    columns = {}
+    for key, field, value in keys.walk(learner):
+        if field.key.traced and value is not None:
+            values = np.array([float(setting.values[key]) for setting in settings])
+            # A rate beyond float32 becomes infinite, and its member diverges like any other.
+            with np.errstate(over="ignore"):
+                columns[key] = values.astype(np.int32 if isinstance(value, int) else learner.dtype)
+    return Lane(randomness.words(seeds, 3), columns)
 
 
-def start(template: Learner, logged: tuple[str, ...], lane: Lane, data: Split) -> Carry:
-    state = keys.replace(template, lane.traced).init(_keys(lane)[0], data)
-    zero = jnp.zeros((), template.dtype)
-    return Carry(state, dict.fromkeys(logged, zero), jnp.int32(0), zero)
+@dataclasses.dataclass(frozen=True)
+class MemberFunctions:
+    """Random keys in the state and the weights are packed, so that those are plain arrays.
 
-
-def step(
-    template: Learner,
-    lane: Lane,
-    state: State,
-    data: Split,
-    index: Array,
-    spread: Callable[[Any], Any] = lambda batch: batch,
-) -> tuple[State, Metrics]:
-    """`spread` says how the batch lies over devices."""
-    learner = keys.replace(template, lane.traced)
-    _, batch_key, step_key = _keys(lane)
-    batch = spread(learner.batch(batch_key, index, data))
-    return learner.step(state, jax.random.fold_in(step_key, index), batch)
-
-
-def order(template: Learner, data: Split, lane: Lane, index: Array) -> tuple[Array, Array | None]:
-    """Which rows step `index` needs, and how to crop them. It uses only the data's shapes."""
-    learner: Any = keys.replace(template, lane.traced)
-    return learner.train.order(_keys(lane)[1], index, data, learner.data.augment)
-
-
-def converged(template: Learner, lane: Lane, state: State) -> Array | None:
-    return keys.replace(template, lane.traced).converged(state)
-
-
-def advance(
-    template: Learner,
-    any_lane: Callable[[Array], Array],
-    spread: Callable[[Any], Any],
-    lane: Lane,
-    carry: Carry,
-    fed: Fed | None,
-    data: Split,
-    span: Array,
-) -> tuple[Carry, Array]:
-    """Takes steps span[0] to span[1] - 1, and says whether the member has converged.
-
-    The bounds are arguments, so chunks of any length share one program and give the same bits.
-    `any_lane` reduces a flag over the lanes on this device. With it the step index stays
-    unmapped, and so does any work on the data that depends on nothing else.
+    Attributes:
+        generators: of the lane's three keys; see `randomness.CHOICES`.
     """
-    is_solver = converged(template, lane, carry.state) is not None
-    data = data.replace(fed=fed)
 
-    def is_live(carry: Carry) -> Array:
-        finite = jnp.isfinite(carry.totals.get("loss", 0.0))
-        return ~jnp.asarray(converged(template, lane, carry.state)) & finite
+    template: Learner
+    generators: tuple[Any, Any, Any] = randomness.CHOICES[0]
 
-    def goes_on(loop: tuple[Array, Carry]) -> Array:
-        index, carry = loop
-        return (index < span[1]) & (any_lane(is_live(carry)) if is_solver else True)
+    def share(self, data: Split) -> Any:
+        return self.template.share(data)
 
-    def body(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
-        index, old = loop
-        state, logged = step(template, lane, old.state, data, index, spread)
-        logged = jax.tree.map(lambda value: jnp.asarray(value, template.dtype), logged)
-        first_loss = jnp.where(index == 0, logged.get("loss", 0), old.first_loss)
-        new = Carry(state, jax.tree.map(jnp.add, old.totals, logged), old.steps + 1, first_loss)
-        if is_solver:
-            live = is_live(old)
-            new = jax.tree.map(lambda a, b: jnp.where(live, a, b), new, old)
-        return index + 1, new
+    def init(self, lane: Lane, data: Split) -> State:
+        return random_keys.pack(self._learner(lane).init(self._key(lane, 0), data))
 
-    after_review = span[0] % template.budget(data).every == 0
-    totals, steps = jax.tree.map(lambda a: jnp.where(after_review, 0, a), carry[1:3])
-    carry = carry._replace(totals=totals, steps=steps)
-    carry = jax.lax.while_loop(goes_on, body, (span[0], carry))[1]
-    return carry, jnp.asarray(is_solver and converged(template, lane, carry.state))
+    def step(
+        self,
+        lane: Lane,
+        state: State,
+        data: Split,
+        index: Array,
+        spread: Callable[[Any], Any] = lambda batch: batch,
+    ) -> tuple[State, Metrics]:
+        """`spread` says how the batch lies over devices."""
+        learner, key = self._learner(lane), jax.random.fold_in(self._key(lane, 2), index)
+        batch = spread(learner.batch(self._key(lane, 1), index, data))
+        state, logged = learner.step(random_keys.unpack(state), key, batch)
+        logged = {name: jnp.asarray(value, learner.dtype) for name, value in logged.items()}
+        return random_keys.pack(state), logged
 
+    def order(self, lane: Lane, data: Split, index: Array) -> tuple[Array, Array | None]:
+        return self._learner(lane).order(self._key(lane, 1), index, data)
 
-def snapshot(template: Learner, lane: Lane, state: State, data: Split) -> Snapshot:
-    learner = keys.replace(template, lane.traced)
-    facts = {k: v for k, v in learner.facts(state, data).items() if not isinstance(v, int)}
-    return jax.tree.map(jnp.asarray, Snapshot(learner.weights(state, data), facts))
+    def converged(self, lane: Lane, state: State) -> Array | None:
+        return self._learner(lane).converged(random_keys.unpack(state))
 
+    def snapshot(self, lane: Lane, state: State, data: Split) -> tuple[Snapshot, "Counts"]:
+        learner, state = self._learner(lane), random_keys.unpack(state)
+        facts = learner.facts(state, data)
+        counts = {name: value for name, value in facts.items() if isinstance(value, int)}
+        facts = {name: value for name, value in facts.items() if name not in counts}
+        snapshot = Snapshot(random_keys.pack(learner.weights(state, data)), facts)
+        return jax.tree.map(jnp.asarray, snapshot), Counts(tuple(counts.items()))
 
-def counts(template: Learner, lane: Lane, state: State, data: Split) -> dict[str, int]:
-    """The facts that are Python integers, known from shapes alone and too large for int32."""
-    facts = keys.replace(template, lane.traced).facts(state, data)
-    return {name: value for name, value in facts.items() if isinstance(value, int)}
+    def examine(self, lane: Lane, weights: Weights, tile: Split) -> examining.Examined:
+        weights, x = random_keys.unpack(weights), tile.inputs()
+        return examining.examine(self._learner(lane), weights, x, tile.y, tile.task)
 
+    def predict(self, traced: dict[str, Any], weights: Weights, x: Array) -> dict[str, Array]:
+        return keys.replace(self.template, traced).predict(random_keys.unpack(weights), x)
 
-def measure(
-    template: Learner, lane: Lane, weights: Weights, common: Weights, tile: Split
-) -> Metrics:
-    return keys.replace(template, lane.traced).measure(common | weights, tile.inputs(), tile.y)
+    def _learner(self, lane: Lane) -> Learner:
+        return keys.replace(self.template, lane.traced)
 
-
-def examine(
-    template: Learner, rows: int, lane: Lane, weights: Weights, common: Weights, tiles: Split
-) -> tuple[Metrics, Metrics]:
-    """For each row, its own measures and a classifier's, taken that many `rows` at a time."""
-    weights = common | weights
-
-    def of_tile(tile: tuple[Array, Array]) -> tuple[Metrics, Metrics]:
-        learner, (stored, y) = _remembering(keys.replace(template, lane.traced)), tile
-        measured = learner.measure(weights, x := tiles.scale(stored), y)
-        is_classifier = tiles.task == "classify" and learner.predicts_labels and "error" in measured
-        outputs = learner.predict(weights, x) if is_classifier and not learner.data.unseen else {}
-        return measured, classification.examine(outputs, y) if "prediction" in outputs else {}
-
-    if tiles.size == rows:
-        return of_tile((tiles.stored, tiles.y))
-    shape = tiles.size // rows, rows
-    stacked = jax.tree.map(lambda a: a.reshape(*shape, *a.shape[1:]), (tiles.stored, tiles.y))
-    return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), jax.lax.map(of_tile, stacked))
+    def _key(self, lane: Lane, which: int) -> Array:
+        return jax.random.wrap_key_data(lane.keys[which], impl=self.generators[which])
 
 
-def predict(
-    template: Learner, traced: dict[str, Any], weights: Weights, x: Array
-) -> dict[str, Array]:
-    return keys.replace(template, traced).predict(weights, x)
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Counts:
+    """The facts that are Python integers: known from shapes alone, and too large for int32."""
 
-
-def _remembering(learner: Learner) -> Learner:
-    """A copy for one trace, whose `costly` methods compute once for the same arrays.
-
-    XLA would merge two plain computations, but not two with a loop or a barrier in them.
-    """
-    twin, known = copy.copy(learner), dict[Any, Any]()
-
-    def once(name: str, *arrays: Any, **options: Any) -> Any:
-        key = name, *map(id, (*arrays, *options.values())), *options
-        if key not in known:
-            # The arguments are kept, so that no others can get their ids.
-            known[key] = getattr(type(twin), name)(twin, *arrays, **options), arrays, options
-        return copy.copy(known[key][0])
-
-    vars(twin).update({name: functools.partial(once, name) for name in learner.costly})
-    return twin
-
-
-def _keys(lane: Lane) -> list[Array]:
-    return [jax.random.wrap_key_data(words, impl=randomness.GENERATOR) for words in lane.keys]
+    items: tuple[tuple[str, int], ...]

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from research.engine import costs, hosts
-from research.engine.groups import Group
+from research.engine import costs
+from research.engine.study import Group
 from research.errors import InputError
 from research.kernels import forms
 from research.kernels.forms import Form
+from research.process import hosts
 
 # On a CPU, members side by side save per-operation overhead until they outgrow the core's cache.
 _CPU_STEP_BYTES = 32 * 2**20
@@ -79,9 +80,9 @@ def form_of(group: Group) -> Form:
 def width_for(group: Group, count: int, batch_split: int | None = None) -> int:
     """The width at which `count` members take the fewest waves, with the least padding."""
     devices = _devices(group)
-    lanes = group.template.lanes(group.sketch.train)
+    lanes = group.template.lanes(group.data.train)
     if lanes is None:
-        size = group.outline.state_bytes + group.outline.step_bytes + 1
+        size = group.info.state_bytes + group.info.step_bytes + 1
         if devices[0].platform == "cpu":
             lanes = min(_CPU_STEP_BYTES // size, _CPU_LANES)
         else:
@@ -101,8 +102,8 @@ def home(group: Group) -> Any:
 
 def memory_estimate(group: Group, width: int) -> int:
     """Bytes, as if nothing that a step computes were fused away or shared."""
-    data = costs.size(group.sketch.train)
-    return data + width * (group.outline.state_bytes + group.outline.step_bytes)
+    data = costs.size(group.data.train)
+    return data + width * (group.info.state_bytes + group.info.step_bytes)
 
 
 def check(group: Group, width: int | None, batch_split: int | None = None) -> None:
@@ -110,7 +111,7 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
     for flag, number in [("width", width), ("batch_split", batch_split)]:
         if number is not None and (not isinstance(number, int) or not 1 <= number <= 100_000):
             raise InputError(f"--{flag} must be a whole number from 1 to 100,000, not {number!r}")
-    rows, devices = group.outline.batch_rows, len(_devices(group))
+    rows, devices = group.info.batch_rows, len(_devices(group))
     if batch_split and rows and (rows % batch_split or devices % batch_split):
         raise InputError(
             f"--batch_split {batch_split} must divide both the {devices} devices and the {rows} "
@@ -118,7 +119,7 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
         )
     is_cpu = home(group).platform == "cpu"
     members = (width or 1) if is_cpu else place(group, width or 1, batch_split).lanes
-    if (needed := 2 * members * group.outline.state_bytes) > (total := _memory(group)):
+    if (needed := 2 * members * group.info.state_bytes) > (total := _memory(group)):
         raise InputError(
             f"training needs over {needed / 1e9:,.1f} GB, and the device has {total / 1e9:,.1f}; "
             + ("lower --width, or use a smaller model" if members > 1 else "use a smaller model")
@@ -126,7 +127,7 @@ def check(group: Group, width: int | None, batch_split: int | None = None) -> No
 
 
 def _tiling(group: Group, devices: int) -> Tiling:
-    template, train = group.template, group.sketch.train
+    template, train = group.template, group.data.train
     rows, budget = template.tile(train), template.budget(train)
     most = min(_CALL_ROWS, _CALL_BYTES // (math.prod(train.shape) * train.stored.dtype.itemsize))
     if home(group).platform == "cpu" and (each := _row_bytes(group)) > _HEAVY_ROW_BYTES:
@@ -134,7 +135,7 @@ def _tiling(group: Group, devices: int) -> Tiling:
         cached = max((n for n in _HEAVY_TILES if n * each <= _TILE_BYTES), default=_HEAVY_TILES[0])
         rows, most = min(rows, cached, affordable), min(most, affordable)
     # Rounded up, so that folds, whose sizes differ by a row or two, share a program.
-    sizes = {name: 2 ** size.bit_length() // devices for name, size in group.sketch.splits.items()}
+    sizes = {name: 2 ** size.bit_length() // devices for name, size in group.data.sizes.items()}
     # A split's last call is filled up, which must stay a small part of the work.
     tiles = max(1, min(most, max(sizes.values()) // 32) // rows)
     calls = {name: math.ceil(sizes.get(name, 0) / (rows * tiles)) for name in template.splits}
@@ -144,34 +145,34 @@ def _tiling(group: Group, devices: int) -> Tiling:
 
 def _row_bytes(group: Group) -> float:
     """What a step computes for each row of its batch, without the optimiser's passes."""
-    sizes = group.outline
+    sizes = group.info
     return sizes.batch_rows and (sizes.step_bytes - 8 * sizes.state_bytes) / sizes.batch_rows
 
 
 def _least_split(group: Group, asked: int | None) -> int:
     """The devices that one member takes at least: those asked for, or enough to hold its step."""
-    if not group.outline.batch_rows:
+    if not group.info.batch_rows:
         return 1
     if asked or home(group).platform == "cpu":
         return asked or 1
-    count, sizes = len(_devices(group)), group.outline
+    count, sizes = len(_devices(group)), group.info
     options = [n for n in range(1, count + 1) if count % n == 0 and _divides(group, n)]
     fitting = (n for n in options if 2 * sizes.state_bytes + sizes.step_bytes / n <= _memory(group))
     return next(fitting, options[-1])
 
 
 def _divides(group: Group, devices: int) -> bool:
-    return group.outline.batch_rows > 0 and group.outline.batch_rows % devices == 0
+    return group.info.batch_rows > 0 and group.info.batch_rows % devices == 0
 
 
 def _pays(group: Group, devices: int) -> bool:
     if not _divides(group, devices):
         return False
-    if hosts.count() > 1 and group.sketch.train.is_streamed:
+    if hosts.count() > 1 and group.data.train.is_streamed:
         return True  # the hosts then share the decoding
-    each = _row_bytes(group) * group.outline.batch_rows / devices
+    each = _row_bytes(group) * group.info.batch_rows / devices
     least, times = _CPU_SPLIT if _devices(group)[0].platform == "cpu" else _SPLIT
-    return each >= least + times * group.outline.state_bytes
+    return each >= least + times * group.info.state_bytes
 
 
 def _devices(group: Group) -> list[Any]:
@@ -181,7 +182,7 @@ def _devices(group: Group) -> list[Any]:
         devices = jax.devices("cpu")
     devices = sorted(devices, key=lambda device: device.process_index)
     # Members that share work stay together. One CPU device still multiplies on every core.
-    shares_work = group.template.lanes(group.sketch.train) is not None
+    shares_work = group.template.lanes(group.data.train) is not None
     is_cpu = devices[0].platform == "cpu"
     return devices[:: len(devices) // hosts.count()] if shares_work and is_cpu else devices
 

@@ -1,69 +1,157 @@
-"""Cuts a study's pending members into waves."""
+"""Finds what a workdir lacks of a study, and cuts that into waves."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from research.engine import placement
-from research.engine.groups import Group, Member, digest
+from research.config import keys
+from research.engine import identity, placement
+from research.engine.study import Group, Member
+from research.store.records import PlannedWave, Stored
+from research.store.workdir import Workdir
 
 
 @dataclasses.dataclass(frozen=True)
 class Wave:
-    """Members, by id, that run side by side. Lanes up to `width` are filled with copies."""
+    """Members, by id, that run side by side. Lanes up to `width` are filled with copies.
 
+    Attributes:
+        is_trained: their weights are stored, and need only be measured again.
+    """
+
+    group: Group
     members: tuple[str, ...]
     width: int
+    is_trained: bool = False
 
     @property
     def id(self) -> str:
-        return digest(self.members, self.width)
+        return wave_id(self)
+
+    def record(self, batch_split: int | None) -> PlannedWave:
+        placed = placement.place(self.group, self.width, batch_split)
+        return PlannedWave(
+            members=self.members,
+            width=self.width,
+            devices=placed.mesh.size,
+            batch_split=placed.mesh.shape["data"] if placed.splits_batch else 1,
+            form=placed.form,
+        )
+
+    def narrowed(self, width: int) -> list["Wave"]:
+        """The same members in waves of that width."""
+        starts = range(0, len(self.members), width)
+        return [
+            dataclasses.replace(self, members=self.members[i : i + width], width=width)
+            for i in starts
+        ]
+
+
+def wave_id(wave: Wave | PlannedWave) -> str:
+    return identity.digest(wave.members, wave.width)
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """The members that need something, by id, with earlier stages first.
+
+    Attributes:
+        measured_again: those of them whose stored weights will do.
+    """
+
+    members: dict[str, Member]
+    measured_again: set[str]
+
+
+def lacking(members: Sequence[Member], workdir: Workdir, needing_weights: Collection[str]) -> Work:
+    """What it takes to have results for these members, and weights too for those with these ids."""
+    stages = {stage.id: stage for member in members for stage in member.stages}
+    has_weights = workdir.with_whole_weights(stages)
+    todo: dict[str, Member] = {}
+    measured_again = set()
+
+    def require(member: Member, needs_weights: bool) -> None:
+        stored, upstream = workdir.members.get(member.id), member.group.upstream
+        has_diverged = stored is not None and stored.member.status == "diverged"
+        is_measured = (
+            stored is not None and stored.wave.measured_by == member.group.info.code.evaluation
+        )
+        is_done = has_diverged or (is_measured and (member.id in has_weights or not needs_weights))
+        if upstream and not has_diverged and (needs_weights or not is_done):
+            require(upstream, True)
+        if not is_done:
+            todo[member.id] = member
+            measured_again.update({member.id} & has_weights)
+
+    for member in members:
+        require(member, member.id in needing_weights)
+    return Work(dict(sorted(todo.items(), key=lambda item: len(item[1].stages))), measured_again)
 
 
 def waves(
-    pending: Sequence[Member],
+    work: Work,
     width: int | None,
     batch_split: int | None = None,
-    earlier: Iterable[Wave] = (),
+    earlier: Iterable[PlannedWave] = (),
     started: Collection[str] = (),
-) -> list[tuple[Group, Wave]]:
-    """Waves that cover the pending members, group by group.
+) -> list[Wave]:
+    """Waves that cover the work, group by group.
 
-    An earlier plan's wave is kept if it is `started` or wholly pending. So a command that was
+    An earlier plan's wave is kept if it is `started` or wholly lacking. So a command that was
     killed goes on at the widths it began with, and gets the same bits.
     """
-    left = {member.id: member for member in pending}
-    planned: dict[Group, list[Wave]] = {member.group: [] for member in pending}
-    for wave in sorted(earlier, key=lambda wave: wave.id not in started):
+    left = dict(work.members)
+    planned: dict[Group, list[Wave]] = {member.group: [] for member in left.values()}
+    for wave in sorted(earlier, key=lambda wave: wave_id(wave) not in started):
         wanted = [id_ for id_ in wave.members if id_ in left]
-        whole = len(wanted) == len(wave.members)
-        if wanted and width in (None, wave.width) and (whole or wave.id in started):
-            planned[left[wanted[0]].group].append(wave)
+        is_trained = work.measured_again.issuperset(wave.members)
+        is_mixed = not is_trained and not work.measured_again.isdisjoint(wave.members)
+        is_whole = len(wanted) == len(wave.members)
+        fits = wanted and width in (None, wave.width) and not is_mixed
+        if fits and (is_whole or wave_id(wave) in started):
+            group = left[wanted[0]].group
+            planned[group].append(Wave(group, wave.members, wave.width, is_trained))
             for id_ in wanted:
                 del left[id_]
-    unplanned: dict[Group, list[str]] = {}
+    unplanned: dict[tuple[Group, bool], list[str]] = {}
     for member in left.values():
-        unplanned.setdefault(member.group, []).append(member.id)
-    for group, ids in unplanned.items():
+        unplanned.setdefault((member.group, member.id in work.measured_again), []).append(member.id)
+    for (group, is_trained), ids in unplanned.items():
         size = width or placement.width_for(group, len(ids), batch_split)
-        planned[group] += [Wave(tuple(ids[i : i + size]), size) for i in range(0, len(ids), size)]
-    return [(group, wave) for group, its_waves in planned.items() for wave in its_waves]
+        planned[group] += Wave(group, tuple(ids), size, is_trained).narrowed(size)
+    return [wave for its_waves in planned.values() for wave in its_waves]
 
 
-def count_programs(planned: Iterable[tuple[Group, Wave]]) -> int:
-    return len({(group.outline.code, wave.width) for group, wave in planned})
+def count_programs(planned: Iterable[Wave]) -> int:
+    return len({(wave.group.info.code, wave.width) for wave in planned})
 
 
-def to_json(group: Group, wave: Wave, batch_split: int | None) -> dict[str, Any]:
-    placed = placement.place(group, wave.width, batch_split)
-    return {
-        "members": wave.members,
-        "width": wave.width,
-        "devices": placed.mesh.size,
-        "batch_split": placed.mesh.shape["data"] if placed.splits_batch else 1,
-        "form": placed.form,
-    }
+def stale_versions(members: Sequence[Member], workdir: Workdir) -> dict[Member, Stored]:
+    """For each member that is stored only with other data or code, the latest such version.
+
+    A key that the stored version did not have counts as having been at its default.
+    """
+    wanted = {member.id for member in members}
+    by_keys: dict[tuple[str, frozenset[str]], dict[str, Stored]] = {}
+    for stored in sorted(workdir.members.values(), key=lambda stored: stored.wave.command):
+        if stored.member.id not in wanted:
+            own = stored.member
+            alike = by_keys.setdefault((stored.wave.method, frozenset(own.values)), {})
+            alike[_spelling(own.values, own.values, own.seed, own.fold)] = stored
+    found: dict[Member, Stored] = {}
+    for member in (member for member in members if member.id not in workdir.members):
+        values, method = member.setting.values, keys.name_of(member.setting.learner)
+        versions = [
+            alike.get(_spelling(values, names, member.seed, member.fold))
+            for (its_method, names), alike in by_keys.items()
+            if its_method == method
+            and values.keys() - member.setting.defaults <= names <= values.keys()
+        ]
+        if any(versions):
+            found[member] = max(filter(None, versions), key=lambda stored: stored.wave.command)
+    return found
 
 
-def from_json(entry: Mapping[str, Any]) -> Wave:
-    return Wave(tuple(entry["members"]), entry["width"])
+def _spelling(values: dict[str, Any], names: Iterable[str], seed: int, fold: int | None) -> str:
+    return json.dumps([{name: values[name] for name in names}, seed, fold], sort_keys=True)

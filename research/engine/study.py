@@ -1,17 +1,66 @@
-"""Resolves a command to members in groups. It reads data and traces code, and writes nothing,
-so all bad input is found here."""
+"""`Study`, `Group` and `Member`: what a command asks for, what is compiled, and what is trained."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
+from research.config.settings import Setting
 from research.data.dataset import Dataset
-from research.engine.datasets import Datasets, Part
-from research.engine.groups import Group, Member
-from research.engine.resolver import Resolver
-from research.engine.sweep import Request, Sweep, check_member_count
-from research.errors import InputError
-from research.experiment import Experiment
-from research.learners.base import Learner
+from research.engine import member
+from research.engine.datasets import DataInfo, Datasets
+from research.engine.member import Lane
+from research.engine.tracing import ProgramInfo
+from research.learners.base import Budget, Criterion, Learner
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Group:
+    """Members that share one compiled program, and one data set.
+
+    Attributes:
+        data: what it sees, which is the features of `upstream` if there is one.
+        upstream: the member of the earlier stage. It is trained and stored like any other.
+        is_plain: every kernel is switched off.
+        data_digest: a hash of its rows, its external arrays, and the earlier stage.
+        external_digest: of those arrays alone.
+        code_digest: of the code that trains it, the kernels included.
+    """
+
+    info: ProgramInfo
+    data: DataInfo
+    upstream: "Member | None"
+    is_plain: bool
+    data_digest: str
+    external_digest: str
+    code_digest: str
+
+    @property
+    def template(self) -> Learner:
+        return self.info.functions.template
+
+    @property
+    def budget(self) -> Budget:
+        return self.template.budget(self.data.train)
+
+    @property
+    def criterion(self) -> Criterion:
+        return self.template.criterion(self.data.train)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Member:
+    """One setting with one seed, and one fold if its data has folds. See `identity` for its id."""
+
+    id: str
+    setting: Setting
+    seed: int
+    fold: int | None
+    group: Group
+
+    @property
+    def stages(self) -> list["Member"]:
+        """The members that it is trained after, first to last, and itself."""
+        return [*(self.group.upstream.stages if self.group.upstream else []), self]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,47 +76,14 @@ class Study:
         """Each once, though two named learners may be the same."""
         return list({m.id: m for _, members in self.rows for m in members}.values())
 
-    def dataset(self, group: Group) -> Dataset:
-        """The rows of a group's first stage."""
-        return self.datasets.get(group.sketch.data, group.sketch.part)
-
     @property
     def groups(self) -> list[Group]:
         return list(dict.fromkeys(stage.group for m in self.members for stage in m.stages))
 
+    def dataset(self, group: Group) -> Dataset:
+        """The rows of a group's first stage."""
+        return self.datasets.load(group.data)
 
-def resolve(experiment: Experiment, request: Request) -> Study:
-    sweep, resolver = Sweep(experiment, request), Resolver(request.plain)
-    left_out: dict[str, str] = {}
-    unsuited: dict[str, InputError] = {}
 
-    def bind(name: str, learner: Learner) -> Learner | None:
-        task = resolver.datasets.sketch(learner, Part()).train.task
-        if len(sweep.learners) > 1 and task not in learner.tasks:
-            left_out[name] = task
-            return None
-        try:
-            return resolver.bind(learner, Part())
-        except InputError as error:
-            if not sweep.tunes_itself(name):
-                raise
-            unsuited.setdefault(name, error)  # such as a k above the number of rows
-            return None
-
-    settings = sweep.settings(bind)
-    notes = [f"{', '.join(left_out)}: left out, as not made for this task"] if left_out else []
-    for name, error in unsuited.items():
-        if not any(setting.name == name for setting in settings):
-            raise error
-        notes.append(f"{name or 'tuning'}: some values are left out, as {str(error).split(';')[0]}")
-    if not settings:
-        raise InputError(f"{notes[0]} ({', '.join(set(left_out.values()))}); see data.task")
-    seeds = [sweep.seeds if setting.learner.is_random else 1 for setting in settings]
-    check_member_count(
-        sum(n * (s.learner.data.folds or 1) for n, s in zip(seeds, settings, strict=True))
-    )
-    rows = [
-        (labels, resolver.members(setting, count))
-        for labels, setting, count in zip(sweep.labels(settings), settings, seeds, strict=True)
-    ]
-    return Study(rows, resolver.datasets, notes)
+def lanes_of(members: Sequence[Member]) -> Lane:
+    return member.stack_lanes([m.setting for m in members], [m.seed for m in members])

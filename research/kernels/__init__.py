@@ -12,7 +12,7 @@ form. Nothing outside this package asks which is in use.
 | `Rows` | a mean over rows, and a value for each channel repeated over them |
 | `sum_over_neighbours` | a sum over neighbouring channels |
 | `unroll` | a recurrent cell applied at each step of a sequence |
-| `while_loop`, `scan`, `block` | loops of very small steps, and how many rows a step should take |
+| `while_loop`, `block` | loops of very small steps, and how many rows a step should take |
 | `gram` | rows of a Gram matrix, for many problems that are solved alike |
 
 `rewriting` reaches a user's `nn.max_pool`, and `compiler` has XLA's settings.
@@ -21,7 +21,7 @@ form. Nothing outside this package asks which is in use.
 from research.kernels.channels import Rows, sum_over_neighbours
 from research.kernels.convolution.tiles import convolve_and_pool
 from research.kernels.flax_layers import use
-from research.kernels.loops import block, scan, while_loop
+from research.kernels.loops import block, while_loop
 from research.kernels.recurrence import unroll
 from research.kernels.windows import cells, maximum, total
 
@@ -31,7 +31,6 @@ __all__ = [
     "cells",
     "convolve_and_pool",
     "maximum",
-    "scan",
     "sum_over_neighbours",
     "total",
     "unroll",

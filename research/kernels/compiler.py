@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 
-from research.host import cores
+from research.process.machine import cores
 
 # Unoptimised, a CPU program compiles in a third of the time and runs eight times as long. That
 # pays up to about this much work.

@@ -21,6 +21,13 @@ def use(form: forms.Form, lanes: int = 1, steps: int = 1) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def watch() -> Iterator[list[forms.Target]]:
+    """The plain form, under `forms.watch`."""
+    with use("plain"), forms.watch() as asked:
+        yield asked
+
+
 def on_any_platform(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` for one member, in a program that is exported before its platform is known.
 

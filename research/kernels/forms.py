@@ -1,5 +1,8 @@
 """Which form the primitives take while a function is being traced."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -22,10 +25,38 @@ class Target(NamedTuple):
 
 # It is part of jit's cache key, so a function traced in one form is not reused for another.
 TARGET = jax.make_user_context(Target())
+_WATCHED = jax.make_user_context(0)
+_questions: list[Target] = []
+_watches = itertools.count(1)
+_watch = next(_watches)
+
+
+def target() -> Target:
+    if _WATCHED.value:
+        _questions.append(TARGET.value)
+    return TARGET.value
 
 
 def current() -> Form:
-    return TARGET.value.form
+    return target().form
+
+
+@contextlib.contextmanager
+def watch() -> Iterator[list[Target]]:
+    """Gives a list that, after the block, is empty unless what was traced asked for the form.
+
+    An inner `jit` that is found in JAX's cache asks nothing. So once something has asked, later
+    watches get a cache key of their own.
+    """
+    global _watch
+    asked: list[Target] = []
+    try:
+        with _WATCHED(_watch):
+            yield asked
+    finally:
+        asked += _questions
+        _questions.clear()
+        _watch = next(_watches) if asked else _watch
 
 
 def for_platform(platform: str) -> Form:

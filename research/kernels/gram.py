@@ -114,7 +114,7 @@ Gram = Computed | Cached
 
 
 class Problems(NamedTuple):
-    """A problem for each of `count` sets of points and each member. None depends on another.
+    """A problem for each of several `sets` of points and each member. None depends on another.
 
     Attributes:
         size: the points in every set, which is `padded`.
@@ -128,7 +128,7 @@ class Problems(NamedTuple):
     """
 
     kernel: Any
-    count: int
+    sets: int
     size: int
     at_once: int
     gammas: Array
@@ -154,7 +154,7 @@ def _as_lanes(problems: Problems, first: Array, last: Array, state: Any) -> Any:
     set_bytes = 2 * sum(a.size * a.dtype.itemsize for a in points)
     lane_bytes = 8 * problems.at_once * problems.size
     together = max(1, min(len(members), _LANE_BYTES // lane_bytes))
-    sets = max(1, min(problems.count, _LANE_BYTES // (set_bytes + together * lane_bytes)))
+    sets = max(1, min(problems.sets, _LANE_BYTES // (set_bytes + together * lane_bytes)))
 
     def solve_some(turn: Array, state: Any) -> Any:
         def of_set(index: Array) -> Any:
@@ -165,7 +165,7 @@ def _as_lanes(problems: Problems, first: Array, last: Array, state: Any) -> Any:
 
             return lax.map(of_member, members, batch_size=together)
 
-        indices = jnp.minimum(first + turn * sets, problems.count - sets) + jnp.arange(sets)
+        indices = jnp.minimum(first + turn * sets, problems.sets - sets) + jnp.arange(sets)
         return problems.store(state, indices[:, None], members, jax.vmap(of_set)(indices))
 
     return lax.fori_loop(0, (last - first) // sets + 1, solve_some, state)

@@ -31,8 +31,3 @@ def while_loop(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], stat
         return lax.fori_loop(0, _TURNS_PER_TEST, guarded, state, unroll=True)
 
     return lax.while_loop(goes_on, several, state)
-
-
-def scan(step: Callable[[Any, Any], Any], state: Any, inputs: Any) -> Any:
-    """`lax.scan` of elementwise steps, which a GPU runs sixteen at a time as one kernel."""
-    return lax.scan(step, state, inputs, unroll=16 if forms.current() == "gpu" else 1)

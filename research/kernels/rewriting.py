@@ -5,6 +5,7 @@
 - On a CPU, a batch of factorisations waits on XLA's thread pool from inside it, and as many at once
   as the pool has threads never return. `vmap` makes such a batch of any `eigh`, `qr` or `solve`.
   They are taken one matrix at a time instead.
+- On a GPU, each turn of a loop is a launch of its own. A short `scan` of arithmetic is unrolled.
 """
 
 import functools
@@ -24,12 +25,13 @@ _LAPACK = (
     *("cholesky", "lu", "qr", "geqrf", "geqp3", "householder_product", "ormqr", "svd"),
     *("eig", "eigh", "schur", "hessenberg", "tridiagonal", "triangular_solve", "tridiagonal_solve"),
 )
+_SHORT_SCAN, _HEAVY = 32, {"dot_general", "conv_general_dilated", "multilinear", "scan", "while"}
 
 
 def rewritten(function: Callable[..., Any], platform: str) -> Callable[..., Any]:
     """`function` with those replacements. Apply it outside any `vmap` or `grad`."""
 
-    @functools.wraps(function)
+    @functools.wraps(function, updated=())
     def replaced(*args: Any) -> Any:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*args)
         results = core.jaxpr_as_fun(_replace_in(traced, platform))(*jax.tree.leaves(args))
@@ -66,9 +68,18 @@ def _replace_equation(equation: Any, platform: str) -> Any:
     params = dict(equation.params)
     if equation.primitive is lax.while_p:
         params["body_jaxpr"] = pruned(params["body_jaxpr"])
+    if equation.primitive is lax.scan_p and forms.current() == "gpu" and _is_short(**params):
+        params["unroll"] = max(params["length"], 1)
     params = {name: _replace_in(value, platform) for name, value in params.items()}
     is_same = _are_same(list(params.values()), list(equation.params.values()))
     return equation if is_same else equation.replace(params=params)
+
+
+def _is_short(jaxpr: core.ClosedJaxpr, length: int, **_: Any) -> bool:
+    names = {equation.primitive.name for equation in jaxpr.eqns}
+    return (
+        length <= _SHORT_SCAN and length * len(jaxpr.eqns) <= _SHORT_SCAN**2 and not names & _HEAVY
+    )
 
 
 def _substitute(equation: Any, platform: str) -> Callable[..., Any] | None:
@@ -79,7 +90,7 @@ def _substitute(equation: Any, platform: str) -> Callable[..., Any] | None:
         return functools.partial(_max_pool_gradient, *window) if is_max else None
     if name in _LAPACK and platform == "cpu":
         batch_axes = equation.invars[0].aval.ndim - (1 if name == "tridiagonal_solve" else 2)
-        one = functools.partial(equation.primitive.bind, **params)
+        one: Callable[..., Any] = functools.partial(equation.primitive.bind, **params)
         return functools.reduce(_looped, range(batch_axes), one) if batch_axes else None
     return None
 

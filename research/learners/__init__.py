@@ -3,6 +3,6 @@
 `@STAGES.register` lets another learner train on a method's `features`, by `after=NAME`.
 """
 
-from research.keys import Parts
+from research.config.keys import Parts
 
 STAGES = Parts("research.learners", optional=True)

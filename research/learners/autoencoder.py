@@ -9,9 +9,9 @@ import optax
 from jax import Array
 
 from research import losses
+from research.config.keys import Key, name_of
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key, name_of
 from research.learners import STAGES, base, descent
 from research.learners.anomaly import Detector, reconstruction_error
 from research.learners.base import Criterion, Metrics, Weights
@@ -111,7 +111,7 @@ class Autoencoder(descent.Descent, Detector):
         found = self.predict(weights, x)
         activation = found["features"].reshape(len(x), -1).mean(axis=1)
         errors = dict.fromkeys(("reconstruction_mse", "anomaly"), found["anomaly"])
-        return errors | {"mean_activation": activation}
+        return errors | {"mean_activation": activation} | base.passing_on(found)
 
     def own_criterion(self, data: Split) -> Criterion:
         return Criterion("reconstruction_mse")

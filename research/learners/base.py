@@ -10,7 +10,7 @@ the equivalent of this, mapped over members and devices, and cut into resumable 
         state, logged = learner.step(state, fold_in(key, index), learner.batch(key, index, data))
         if learner.converged(state):
             break
-    weights = learner.common(data) | learner.weights(state, data)
+    weights = learner.group_weights(data) | learner.weights(state, data)
     metrics = learner.summarise(learner.measure(weights, x, y), split) | learner.facts(state, data)
 
 A minibatch update is a step, and so is a solver's iteration or a GAN's two updates. A closed
@@ -18,22 +18,30 @@ form does its work in `init` and takes no steps. Only `init`, `weights` and `pre
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config import keys
+from research.config.keys import Key
+from research.data import sources, text
 from research.data.spec import Data
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import STAGES
 
 State = Any
 Weights = dict[str, Any]
 Metrics = dict[str, Array]
+
+# Starts the names under which `measure` passes on what `predict` gave.
+OUTPUTS = "outputs/"
+_QUICK_ROWS = 1500
 
 
 class Budget(NamedTuple):
@@ -55,6 +63,13 @@ class Budget(NamedTuple):
     usual: int | None = None
 
 
+class BatchSize(NamedTuple):
+    """The rows that a step takes, and how many of them it works on at once."""
+
+    rows: int
+    at_once: int
+
+
 class Criterion(NamedTuple):
     """The metric, as `summarise` names it, by which members are compared."""
 
@@ -65,7 +80,7 @@ class Criterion(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Learner:
     """Traced keys have values in `bind` and in the functions of one member. In the functions of
-    a whole group (`budget`, `share`, `common`, `tile`, `lanes`, `summarise`) they are None."""
+    a whole group (`budget`, `share`, `group_weights`, `tile`, `lanes`, `summarise`) they are None."""
 
     data: Annotated[Data, Key(outermost=True)] = dataclasses.field(default_factory=Data)
     after: Annotated[Any, Key("an earlier stage, on whose features it trains", parts=STAGES)] = (
@@ -82,10 +97,8 @@ class Learner:
     # Whether `prediction` is a class code or a target, to be given in the data's own terms.
     predicts_labels: ClassVar[bool] = True
     # Whether it goes on from the earlier stages' weights, in place of reading their features.
-    # It then sees the original inputs, and `data.given` lists each stage's `weights` in order.
+    # It then sees the original inputs, and `data.external` lists each stage's `weights` in order.
     continues: ClassVar[bool] = False
-    # Methods that both `measure` and `predict` go through. The engine runs each once for a tile.
-    costly: ClassVar[tuple[str, ...]] = ("predict",)
 
     @property
     def draws_batches(self) -> bool:
@@ -114,8 +127,8 @@ class Learner:
     def budget(self, data: Split) -> Budget:
         return Budget(steps=0)
 
-    def given(self) -> Any:
-        """Arrays from outside, such as pretrained weights. They become `data.given`, and are
+    def external_arrays(self) -> Any:
+        """Arrays from outside, such as pretrained weights. They become `data.external`, and are
         part of a member's identity. This may read files, and is called more than once."""
         return None
 
@@ -133,6 +146,17 @@ class Learner:
         """What step `index` works on. The key is the member's, the same at every step."""
         return data
 
+    def batch_size(self, data: Split) -> BatchSize:
+        """For one that `draws_batches`."""
+        return BatchSize(0, 0)
+
+    def order(self, key: Array, index: Array, data: Split) -> tuple[Array, Array | None]:
+        """For one that `draws_batches`: the rows that `batch` will take, and how to crop them.
+
+        It goes by the data's shapes alone, so that the host can fetch those rows if they are streamed.
+        """
+        raise NotImplementedError(f"{type(self).__name__} cannot train on streamed data")
+
     def step(self, state: State, key: Array, batch: Any) -> tuple[State, Metrics]:
         """The next state, and scalars to log. One named `loss` is watched for divergence."""
         return state, {}
@@ -146,7 +170,7 @@ class Learner:
         """What `predict` needs of one member: nested dicts of arrays."""
         raise NotImplementedError(f"{type(self).__name__} needs a method weights(state, data)")
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         """What `predict` needs that is the same for all members. It is not copied for each."""
         return {}
 
@@ -156,8 +180,12 @@ class Learner:
         raise NotImplementedError(f"{type(self).__name__} needs a method predict(weights, x)")
 
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
-        """Values for each row of one tile, which `summarise` reduces."""
-        return errors(self.predict(weights, x)["prediction"], y)
+        """Values for each row of one tile, which `summarise` reduces.
+
+        One that calls `predict` can add `passing_on(outputs)`, so that nothing predicts twice.
+        """
+        outputs = self.predict(weights, x)
+        return errors(outputs["prediction"], y) | passing_on(outputs)
 
     def summarise(self, values: Mapping[str, np.ndarray], split: Split) -> dict[str, float]:
         """One member's metrics on one split, in NumPy, from `measure` of all its rows."""
@@ -180,6 +208,19 @@ class Learner:
     def quick(self) -> dict[str, Any]:
         """Overrides that shrink the work to seconds, for `--quick`."""
         return {}
+
+    def shrunk(self) -> Self:
+        """For `--quick`: with embedded data in place of a download, few rows, and little training."""
+        changes = {"data.limit": min(self.data.limit or _QUICK_ROWS, _QUICK_ROWS)} | self.quick()
+        if self.data.source in sources.NAMED and self.data.source not in sources.EMBEDDED:
+            changes["data.source"] = "digits"
+        if self.after is not None:
+            changes["after"] = self.after.shrunk()
+        return keys.replace(self, changes)
+
+    def precision(self) -> AbstractContextManager[None]:
+        """The context in which it is traced and run, whatever the user's own JAX setting."""
+        return jax.enable_x64(jnp.dtype(self.dtype) == "float64")
 
     def tile(self, data: Split) -> int:
         """The most rows that `predict` and `measure` get at once."""
@@ -208,6 +249,24 @@ def errors(prediction: Array, y: Array) -> Metrics:
     if jnp.issubdtype(y.dtype, jnp.integer):
         return {"error": prediction != y}
     return {"squared_error": jnp.mean((prediction.reshape(y.shape) - y) ** 2, axis=1)}
+
+
+def passing_on(outputs: Mapping[str, Array]) -> Metrics:
+    """What `predict` gave, as further values of `measure`. They do not reach `summarise`."""
+    return {OUTPUTS + name: value for name, value in outputs.items()}
+
+
+def require_task(learner: Learner, task: str, notes: Sequence[str]) -> None:
+    """The last of the data's `notes` says why it has no labels, if it has none."""
+    if task in learner.tasks:
+        return
+    problem = {
+        "unlabelled": "needs labels, and the data has none; set data.target for a table, give "
+        "arrays named x and y, or put images in a folder for each class",
+        text.TASK: "cannot predict running text, which is what this file holds; use rnn",
+    }.get(task, f"cannot {task}, which is this data's task; pick another method, or set data.task")
+    why = notes[-1:] if task == "unlabelled" else ()
+    raise InputError("\n".join([f"{keys.name_of(learner)} {problem}", *why]))
 
 
 def require_classes(data: Split) -> None:

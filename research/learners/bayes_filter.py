@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import base
 from research.learners.base import Learner, Metrics, Weights
 
@@ -84,7 +84,11 @@ class BayesFilter(Learner):
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
         found = self.predict(weights, x)
         true_belief = found["probabilities"][jnp.arange(len(y)), y]
-        return base.errors(found["prediction"], y) | {"true_belief": true_belief}
+        return (
+            base.errors(found["prediction"], y)
+            | {"true_belief": true_belief}
+            | base.passing_on(found)
+        )
 
     def simulate(self, walks: int, readings: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Data from this very model: readings [walks, readings], and the final cells."""

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 
 ClassWeight = Annotated[
     Literal["none", "balanced"] | tuple[float, ...],

@@ -10,12 +10,11 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from research import losses
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
-from research.learners.base import Budget, Learner
 from research.learners.optimizers import LBFGS, OPTIMIZERS
-from research.learners.training import Train
+from research.learners.training import Minibatched, Train
 
 WeightDecay = Annotated[
     float, Key("λ of (λ/2) Σ W²; decoupled under adamw", traced=True, at_least=0)
@@ -26,7 +25,7 @@ Choice = Annotated[Any, Key("the update rule", parts=OPTIMIZERS)]
 
 
 @dataclasses.dataclass(frozen=True)
-class Descent(Learner):
+class Descent(Minibatched):
     """Minimises a loss plus (weight_decay / 2) Σ W², in minibatches or by full-batch L-BFGS."""
 
     _: dataclasses.KW_ONLY
@@ -34,8 +33,6 @@ class Descent(Learner):
     train: Train = Train()
     weight_decay: WeightDecay = 0.0
     total_steps: Annotated[int, Key(hidden=True)] = 0
-
-    draws_batches = True
 
     def bind(self, data: Split) -> Self:
         train = self.train
@@ -48,9 +45,6 @@ class Descent(Learner):
                 )
             train = dataclasses.replace(train, is_full_batch=True, accumulate=1)
         return dataclasses.replace(self, train=train, total_steps=train.budget(data).steps)
-
-    def budget(self, data: Split) -> Budget:
-        return self.train.budget(data)
 
     def quick(self) -> dict[str, Any]:
         return self.train.quick()

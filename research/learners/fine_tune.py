@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from research import losses
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners.autoencoder import Autoencoder
 from research.learners.descent import Loss
 from research.learners.linear import Linear
@@ -29,7 +29,7 @@ class FineTune(Supervised):
     _: dataclasses.KW_ONLY
     head_decay: Annotated[
         float | None,
-        Key("λ of (λ/2) Σ W² over the output layer alone", traced=True, at_least=0, neutral=True),
+        Key("λ of (λ/2) Σ W² over the output layer alone", traced=True, at_least=0),
     ] = None
 
     name = "fine_tune"
@@ -50,7 +50,7 @@ class FineTune(Supervised):
 
     def init(self, key: Array, data: Split) -> State:
         layers = []
-        for weights in data.given:
+        for weights in data.external:
             if "variables" in weights:
                 params = weights["variables"]["params"]
                 count = sum(name.startswith("encoder") for name in params)
@@ -58,7 +58,7 @@ class FineTune(Supervised):
             else:
                 layers.append(_head(weights["w"], weights["b"], data))
         start = {"params": {f"Dense_{index}": layer for index, layer in enumerate(layers)}}
-        return super().init(key, data.replace(given=start))
+        return super().init(key, data.replace(external=start))
 
     def descend(self, loss: Loss, *arguments: Any, **named: Any) -> Any:
         def penalised(params: Any, *rest: Any) -> tuple[Array, Any]:

@@ -11,13 +11,13 @@ import optax
 from jax import Array
 
 from research import losses, randomness
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import STAGES, base, judge
-from research.learners.base import Budget, Criterion, Learner, Metrics, Weights
+from research.learners.base import Criterion, Metrics, Weights
 from research.learners.optimizers import LBFGS, OPTIMIZERS, Adam
-from research.learners.training import Train
+from research.learners.training import Minibatched, Train
 from research.models.activations import features
 from research.models.gan import PAIRS
 
@@ -37,7 +37,7 @@ class State(NamedTuple):
 
 @STAGES.register
 @dataclasses.dataclass(frozen=True)
-class GAN(Learner):
+class GAN(Minibatched):
     """A step is two updates. The discriminator minimises -ln D(x) - ln(1 - D(G(z))), and then the
     generator minimises -ln D(G(z)) under the new discriminator. Labels serve only the judge.
 
@@ -56,7 +56,6 @@ class GAN(Learner):
     tasks = base.ANY_TASK
     highlights = ("test_coverage",)
     predicts_labels = False
-    draws_batches = True
 
     def bind(self, data: Split) -> Self:
         if isinstance(self.optimizer, LBFGS):
@@ -67,9 +66,6 @@ class GAN(Learner):
             raise InputError("gan needs at least two training rows; raise data.limit")
         self.model.networks(data.shape)
         return dataclasses.replace(self, shape=data.shape, total_steps=self.budget(data).steps)
-
-    def budget(self, data: Split) -> Budget:
-        return self.train.budget(data)
 
     def share(self, data: Split) -> Weights:
         # An image's pixels share one range, and a table's columns have their own.
@@ -118,7 +114,7 @@ class GAN(Learner):
         seen, classes = (a.reshape(-1, a.shape[-1]) for a in jax.lax.map(look, z))
         return own | {"samples": judge.describe(seen, classes, sure)}
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         return data.shared
 
     def predict(self, weights: Weights, x: Array) -> dict[str, Array]:

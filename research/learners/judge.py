@@ -50,7 +50,7 @@ def _train(data: Split) -> dict[str, Any]:
     model, key = MLP(HIDDEN, outputs=max(len(data.counts), 1)), randomness.key(0)
     if not is_trained(data):
         return dict(model.init(key, data.inputs(slice(1)), False))
-    data = data.replace(shared={}, given=None)
+    data = data.replace(shared={}, external=None)
     train = Train(steps=STEPS, batch_size=64)
     classifier = Supervised(
         Data(task="classify"),

@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array, lax
 
 from research import kernels
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import STAGES, base
 from research.learners.base import Budget, Criterion, Learner, Metrics, Weights
 from research.solvers.moments import column_means

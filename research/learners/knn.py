@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from research import kernels
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import base
 from research.learners.anomaly import Detector
 from research.learners.base import Metrics, Weights
@@ -63,7 +63,7 @@ class KNN(Detector):
     def weights(self, state: Any, data: Split) -> Weights:
         return {"k": self.k}
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         return {"x": data.stored, "y": data.y, "shift": data.shift, "gain": data.gain}
 
     def predict(self, weights: Weights, x: Array) -> dict[str, Array]:
@@ -89,7 +89,11 @@ class KNN(Detector):
 
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
         found = self.predict(weights, x)
-        return base.errors(found["prediction"], y) | {"anomaly": found["anomaly"]}
+        return (
+            base.errors(found["prediction"], y)
+            | {"anomaly": found["anomaly"]}
+            | base.passing_on(found)
+        )
 
     def _votes(self, distances: Array) -> Array:
         """Zero beyond the k-th. By distance, rows equal to the query outvote all others."""
@@ -102,4 +106,4 @@ class KNN(Detector):
 def _sum_in_order(values: Array) -> Array:
     """Over the neighbours, nearest first, so that the zeros of a wider search change no bit."""
     by_neighbour = jnp.moveaxis(values, 1, 0)
-    return kernels.scan(lambda total, v: (total + v, None), by_neighbour[0], by_neighbour[1:])[0]
+    return jax.lax.scan(lambda total, v: (total + v, None), by_neighbour[0], by_neighbour[1:])[0]

@@ -15,9 +15,9 @@ import numpy as np
 from jax import Array
 from jax.scipy import linalg, special
 
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import base
 from research.learners.base import Learner, Metrics, Weights
 from research.solvers.moments import column_means
@@ -84,7 +84,7 @@ class LeastSquares(Learner):
     def weights(self, state: Weights, data: Split) -> Weights:
         return state
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         kept = {
             name: data.shared[name] for name in ("mean", "y_mean", "basis") if name in data.shared
         }
@@ -111,7 +111,7 @@ class LeastSquares(Learner):
 
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
         found = self.predict(weights, x)
-        errors = base.errors(found["prediction"], y)
+        errors = base.errors(found["prediction"], y) | base.passing_on(found)
         if "sigma" not in found:
             return errors
         return errors | {"coverage": ((found["lower"] <= y) & (y <= found["upper"])).mean(axis=1)}

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from research import losses
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import class_weights, objectives, penalised
 from research.learners.base import Metrics, Weights
 from research.learners.class_weights import ClassWeight

@@ -8,8 +8,8 @@ import jax
 from jax import Array
 
 from research import losses
+from research.config.keys import Parts, name_of
 from research.errors import InputError, blame
-from research.keys import Parts, name_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import optax
 
 from research import losses
+from research.config.keys import Key, Parts, name_of
 from research.errors import InputError
-from research.keys import Key, Parts, name_of
 
 LearningRate = Annotated[float, Key("peak learning rate", traced=True, at_least=0)]
 Decay = Annotated[float, Key("decay of a running average", traced=True, at_least=0, below=1)]

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import STAGES, base
 from research.learners.anomaly import Detector, reconstruction_error
 from research.learners.base import Criterion, Metrics, Weights

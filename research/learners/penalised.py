@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config.keys import Key, name_of
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key, name_of
 from research.learners import base
 from research.learners.base import Budget, Learner, Metrics
 from research.solvers import design, multipliers

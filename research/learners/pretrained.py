@@ -5,10 +5,10 @@ from typing import Annotated, Any, Self
 
 from jax import Array
 
+from research.config.keys import Key
 from research.data.spec import Data
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import STAGES, base
 from research.learners.base import Learner, Metrics, Weights
 from research.models import layers
@@ -44,7 +44,7 @@ class Pretrained(Learner):
             require_unit_pixels(self.data, data)
         return self
 
-    def given(self) -> Any:
+    def external_arrays(self) -> Any:
         return self._network().pretrained()
 
     def init(self, key: Array, data: Split) -> Any:
@@ -53,8 +53,8 @@ class Pretrained(Learner):
     def weights(self, state: Any, data: Split) -> Weights:
         return {}
 
-    def common(self, data: Split) -> Weights:
-        return {"variables": data.given}
+    def group_weights(self, data: Split) -> Weights:
+        return {"variables": data.external}
 
     def predict(self, weights: Weights, x: Array) -> dict[str, Array]:
         _, seen = self._network().apply(weights["variables"], x, False, mutable="intermediates")

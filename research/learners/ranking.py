@@ -12,9 +12,9 @@ import numpy as np
 from jax import Array
 
 from research import losses
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import penalised
 from research.learners.base import Criterion, Metrics, Weights
 from research.solvers import design, pairs

@@ -34,21 +34,21 @@ class SelfTaught(Autoencoder):
                 "self_taught needs 8-bit images in memory; use such a source, with "
                 "data.stream=false and no earlier stage"
             )
-        if self.data.classes is None or not len(self.given()):
+        if self.data.classes is None or not len(self.external_arrays()):
             raise InputError(
                 "self_taught learns from the classes that are left out, and none is; "
                 "keep only some, as in 'data.classes=[0,1]'"
             )
-        return super().bind(_holding(data, self.given()))
+        return super().bind(_holding(data, self.external_arrays()))
 
-    def given(self) -> np.ndarray:
+    def external_arrays(self) -> np.ndarray:
         return _left_out(self.data.rows())
 
     def budget(self, data: Split) -> Budget:
-        return super().budget(_holding(data, self.given()))
+        return super().budget(_holding(data, self.external_arrays()))
 
     def batch(self, key: Array, index: Array, data: Split) -> Array:
-        return super().batch(key, index, _holding(data, data.given))
+        return super().batch(key, index, _holding(data, data.external))
 
 
 def _holding(data: Split, images: Array | np.ndarray) -> Split:

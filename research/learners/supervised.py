@@ -12,10 +12,10 @@ from flax import traverse_util
 from jax import Array
 
 from research import losses
+from research.config.keys import Key, name_of
 from research.data import text
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key, name_of
 from research.learners import STAGES, base, class_weights, next_token, objectives, pretrained
 from research.learners.base import Criterion, Metrics, Weights
 from research.learners.class_weights import ClassWeight
@@ -24,6 +24,8 @@ from research.models import MODELS
 from research.models.activations import features, sown
 
 _CLASSES = ("classify", text.TASK)
+# The output that is just what the model returns, such as logits.
+_RAW = "model/outputs"
 
 
 class State(NamedTuple):
@@ -69,12 +71,11 @@ class Supervised(Descent):
 
     tasks = ("classify", "regress", text.TASK)
     highlights = ("test_perplexity",)
-    costly = ("predict", "_forward")
 
     def bind(self, data: Split) -> Self:
         base.require_classes(data)
         class_weights.resolve(self.class_weight, _by_example(data))
-        if getattr(self.model, "standardise", False) and self.given() is not None:
+        if getattr(self.model, "standardise", False) and self.external_arrays() is not None:
             pretrained.require_unit_pixels(self.data, data)
         declared = self.model.__dataclass_fields__
         filled = {"outputs": data.outputs}
@@ -98,7 +99,7 @@ class Supervised(Descent):
             loss=objectives.for_task(self.loss, _by_example(data).task),
         )
 
-    def given(self) -> Any:
+    def external_arrays(self) -> Any:
         return self.model.pretrained() if hasattr(self.model, "pretrained") else None
 
     def share(self, data: Split) -> dict[str, Array]:
@@ -118,7 +119,9 @@ class Supervised(Descent):
                 f"{needed}; give it a field `outputs: int`, which is filled in from the "
                 "data, and end it with nn.Dense(self.outputs)"
             )
-        collections = _overlay({k: v for k, v in variables.items() if k != "auxiliary"}, data.given)
+        collections = _overlay(
+            {k: v for k, v in variables.items() if k != "auxiliary"}, data.external
+        )
         params = {"model": collections.pop("params")}
         if self.loss.learns_sigma:
             params["log_sigma"] = jnp.zeros(data.outputs)
@@ -153,23 +156,24 @@ class Supervised(Descent):
         learned = dict(state.params)
         return {"variables": {"params": learned.pop("model"), **state.collections}, **learned}
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         return data.shared
 
     def predict(self, weights: Weights, x: Array) -> dict[str, Array]:
         outputs, seen = self._forward(weights, x)
-        outputs = outputs[:, -1] if self.data.task == text.TASK else outputs
-        return self._interpret(weights, outputs) | features(seen, self.layer)
+        last = outputs[:, -1] if self.data.task == text.TASK else outputs
+        return self._interpret(weights, last) | features(seen, self.layer) | {_RAW: outputs}
 
     def measure(self, weights: Weights, x: Array, y: Array) -> Metrics:
-        outputs, _ = self._forward(weights, x)
+        predicted = self.predict(weights, x)
+        outputs = predicted[_RAW] if _RAW in predicted else self._forward(weights, x)[0]
         if self.data.task != text.TASK:
-            return self._scores(weights, outputs, y)
+            return self._scores(weights, outputs, y) | base.passing_on(predicted)
         outputs, labels = outputs.reshape(y.size, -1), next_token.examples(y)[0]
         scores = self._scores(weights, outputs, labels)
         if self.loss.logits:
             scores["cross_entropy"] = losses.softmax_cross_entropy(outputs, labels)
-        return next_token.totals(scores, y)
+        return next_token.totals(scores, y) | base.passing_on(predicted)
 
     def summarise(self, values: Mapping[str, np.ndarray], split: Split) -> dict[str, float]:
         if split.task == text.TASK:

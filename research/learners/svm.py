@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
 from research.learners import base
 from research.learners.base import Budget, Learner, Metrics, Weights
 from research.solvers import lanes, one_against_one, smo, svm_kernels
@@ -181,7 +181,7 @@ class SVM(Learner):
             "gamma": self._gamma(data),
         }
 
-    def common(self, data: Split) -> Weights:
+    def group_weights(self, data: Split) -> Weights:
         scaled = data.stored.dtype != jnp.uint8
         return {
             "rows": data.stored,
@@ -196,7 +196,7 @@ class SVM(Learner):
         return _predict(self._kernel, self._pairs, weights, x)
 
     def facts(self, state: Machines, data: Split) -> dict[str, Any]:
-        weights, report = self.common(data) | self.weights(state, data), state.report
+        weights, report = self.group_weights(data) | self.weights(state, data), state.report
         return {
             "train_error": self._count_errors(state, weights, data) / data.size,
             "support_vectors": weights["support"].sum(),

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from research.config.keys import Key
 from research.data import batches
 from research.data.split import Split
 from research.errors import InputError
-from research.keys import Key
-from research.learners.base import Budget
+from research.learners.base import BatchSize, Budget, Learner
 
 MAX_STEPS = 2**31 - 1
 _REVIEWS = 20
@@ -49,7 +49,6 @@ class Train:
             "take each batch in this many parts, to save memory; BatchNorm sees one part",
             at_least=1,
             when=lambda self: not self.is_full_batch,
-            neutral=True,
         ),
     ] = 1
 
@@ -119,6 +118,26 @@ class Train:
         """None is all the rows, in order."""
         is_whole = self.rows(data) == data.size
         return None if is_whole else batches.rows(key, index, data.size, self.batch_size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Minibatched(Learner):
+    """A learner with a field `train`, through which it draws its batches."""
+
+    draws_batches = True
+
+    def budget(self, data: Split) -> Budget:
+        return self._train.budget(data)
+
+    def batch_size(self, data: Split) -> BatchSize:
+        return BatchSize(self._train.rows(data), self._train.rows(data) // self._train.accumulate)
+
+    def order(self, key: Array, index: Array, data: Split) -> tuple[Array, Array | None]:
+        return self._train.order(key, index, data, self.data.augment)
+
+    @property
+    def _train(self) -> Train:
+        return self.train  # type: ignore[attr-defined]
 
 
 def _crops_files(data: Split, augment: Any) -> bool:

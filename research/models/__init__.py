@@ -9,6 +9,6 @@ in training. A method `pretrained()` returns variables to start from, or None; t
 submodule named `head` are used only if they fit.
 """
 
-from research.keys import Parts
+from research.config.keys import Parts
 
 MODELS = Parts("research.models")

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from research.keys import Key, Parts
+from research.config.keys import Key, Parts
 from research.models import layers
 
 AUTOENCODERS = Parts()

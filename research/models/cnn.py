@@ -14,8 +14,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from research import kernels
+from research.config.keys import Key
 from research.errors import InputError
-from research.keys import Key
 from research.models import MODELS, images, layers, pooling
 from research.models.local import LocallyConnected
 

@@ -12,8 +12,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
+from research.config.keys import Key, Parts
 from research.errors import InputError
-from research.keys import Key, Parts
 from research.models import layers
 
 PAIRS = Parts()

@@ -12,7 +12,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from research.keys import Key
+from research.config.keys import Key
 from research.models import MODELS, images, layers, pooling
 
 # Maps: 1 × 1; before and of 3 × 3; before and of 5 × 5; after pooling. The paper's Table 1.

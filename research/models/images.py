@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from jax import Array
 
+from research.config.keys import Key
 from research.errors import InputError
-from research.keys import Key
 
 LARGE = 96
 SMALL_WIDTH = 0.25

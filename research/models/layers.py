@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from research import kernels
-from research.keys import Key
+from research.config.keys import Key
 from research.models.batch_norm import BatchNorm
 
 Activation = Annotated[

@@ -3,15 +3,42 @@
 32 × 32 → convolve 5 × 5, 6 maps → pool → convolve 5 × 5, 16 maps → pool → 120 → 84 → outputs
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 from jax import Array
 
 from research import kernels
+from research.config.keys import Key
 from research.errors import InputError
-from research.keys import Key
 from research.models import MODELS, layers, pooling
+
+
+class Stage(nn.Module):
+    """Convolve, normalise, activate, and pool over 2 × 2 cells."""
+
+    features: int
+    kernel: int
+    padded: bool
+    norm: str
+    activation: str
+    pool: str
+    kernel_init: Any
+
+    @nn.compact
+    def __call__(self, x: Array, train: bool) -> Array:
+        def units(z: Array) -> Array:
+            return layers.ACTIVATIONS[self.activation](layers.normalise(z, self.norm, train))
+
+        def pool(maps: Array) -> Array:
+            kind = pooling.max_pool if self.pool == "max" else pooling.mean_pool
+            return kind(maps, (2, 2), (2, 2))
+
+        window, padding = (self.kernel,) * 2, "SAME" if self.padded else "VALID"
+        conv = nn.Conv(
+            self.features, window, 1, padding, kernel_init=self.kernel_init, dtype=x.dtype
+        )
+        return kernels.convolve_and_pool(conv, x, units, pool)[1]
 
 
 @MODELS.register
@@ -29,23 +56,15 @@ class LeNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        init, window, x = layers.INITS[self.init_], (self.kernel,) * 2, layers.narrow(x, self.dtype)
-
-        def units(z: Array) -> Array:
-            return layers.ACTIVATIONS[self.activation](layers.normalise(z, self.norm, train))
-
-        def pool(maps: Array) -> Array:
-            kind = pooling.max_pool if self.pool == "max" else pooling.mean_pool
-            return kind(maps, (2, 2), (2, 2))
-
+        init, x = layers.INITS[self.init_], layers.narrow(x, self.dtype)
         for index, (maps, pad) in enumerate(zip(self.features, self._padded(x), strict=True), 1):
-            padding = "SAME" if pad else "VALID"
-            conv = nn.Conv(maps, window, padding=padding, kernel_init=init, dtype=x.dtype)
-            _, x = kernels.convolve_and_pool(conv, x, units, pool)
+            stage = Stage(maps, self.kernel, pad, self.norm, self.activation, self.pool, init)
+            x = stage(x, train)
             self.sow("intermediates", f"pool{index}", x)
         x = x.reshape(len(x), -1)
         for index, width in enumerate(self.hidden, 1):
-            x = units(nn.Dense(width, kernel_init=init, dtype=x.dtype)(x))
+            x = nn.Dense(width, kernel_init=init, dtype=x.dtype)(x)
+            x = layers.ACTIVATIONS[self.activation](layers.normalise(x, self.norm, train))
             self.sow("intermediates", f"hidden{index}", x)
             x = layers.Dropout(self.dropout)(x, train)
         return nn.Dense(self.outputs, kernel_init=init)(layers.widen(x))

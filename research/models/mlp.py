@@ -5,7 +5,7 @@ from typing import Annotated
 import flax.linen as nn
 from jax import Array
 
-from research.keys import Key
+from research.config.keys import Key
 from research.models import MODELS, layers
 
 

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from research.config.keys import Key
 from research.errors import InputError
-from research.keys import Key
 from research.models import MODELS, hub, images, layers, pooling
 
 

@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from research.config.keys import Key
 from research.errors import InputError
 from research.kernels.recurrence import Cell, State, unroll
-from research.keys import Key
 from research.models import MODELS, layers
 
 
@@ -61,7 +61,8 @@ class Recurrent(nn.Module):
         b = self.param("bias", self._chrono)
         w = jnp.vstack([jnp.pad(w, [(0, 0), (cell.unfed * units, 0)]), b])
         x = jnp.pad(x, [(0, 0), (0, 0), (0, 1)], constant_values=1)
-        return unroll(cell, *(layers.narrow(a, self.dtype) for a in (x, w, u)), live)
+        x, w, u = (layers.narrow(a, self.dtype) for a in (x, w, u))
+        return unroll(cell, x, w, u, live)
 
     @nn.nowrap
     def _orthogonal(self, key: Array, blocks: int) -> Array:

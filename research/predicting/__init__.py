@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research.engine import files, runtime
-from research.engine.progress import Progress
-from research.engine.store import Store
 from research.errors import InputError
 from research.predicting import answers, members, retrieval
 from research.predicting.inputs import Input
 from research.predicting.outputs import Output
+from research.process import runtime
+from research.process.progress import Progress
+from research.store import files
+from research.store.loading import MemberLoader
 
 Path = str | os.PathLike[str]
 
@@ -26,6 +27,7 @@ def predict(
     features: str | None = None,
     neighbours: int | None = None,
     among: Any = None,
+    experiment: Any = None,
     quiet: bool = False,
 ) -> pd.DataFrame | np.ndarray:
     """A row of predictions for each row of `input`, in its order; or with `features`, an array.
@@ -37,6 +39,7 @@ def predict(
         committee: average all members of the best setting.
         features: a layer's name, `last` or `input`.
         neighbours: how many of the nearest training rows, or rows of `among`, to give too.
+        experiment: has your own model or method, in case a stored predictor no longer loads.
         quiet: do not say which member was used, or how the input was read.
 
     Raises:
@@ -45,12 +48,11 @@ def predict(
     _check(member, committee, features, neighbours, among)
     progress = Progress(quiet)
     with runtime.configured():
-        store = Store(workdir, progress.warn)
-        store.read()
-        chosen = members.choose(store, member, committee, progress.say)
+        loader = MemberLoader.open(workdir, experiment)
+        chosen = members.choose(loader, member, committee, progress.say)
         first, given = chosen[0], Input(input, progress.say)
         wants_features = features is not None and neighbours is None
-        place = Output(output, wants_features, store, first, [input, among])
+        place = Output(output, wants_features, loader.workdir, first, [input, among])
         if wants_features:
             found = answers.features(first, given.prepared(first), answers.layer(first, features))
             place.write_features(found, given.names)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research.engine.trained import Trained
 from research.errors import InputError, unknown
 from research.predicting.inputs import Input
+from research.store.trained import Trained
 
 MAX_VALUES = 10**9
 _NOT_ANSWERS = ("features", "reconstruction", "scores")
@@ -38,7 +38,7 @@ def table(members: Sequence[Trained], given: Input) -> pd.DataFrame:
 
 def require_some(found: pd.DataFrame, member: Trained) -> None:
     if not len(found.columns):
-        raise InputError(f"{member.record['method']} predicts nothing; ask for --features")
+        raise InputError(f"{member.method} predicts nothing; ask for --features")
 
 
 def layer(member: Trained, name: str | None) -> str | None:

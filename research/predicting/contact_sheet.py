@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from research.engine.predictor import in_memory
+from research.data.images.encoded import in_memory
 
 ROWS, COLUMNS = 50, 20  # the most that are drawn
 _SIDE, _GAP, _LINE = 96, 8, 14

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research.data import conform, idx, images, sources, tables, text
-from research.data.encoded import Encoded
+from research.data import conform, sources, tables, text
+from research.data.images.encoded import Encoded
 from research.data.rows import Rows
-from research.engine.trained import Trained
+from research.data.sources import idx, image_folders
 from research.errors import InputError
+from research.store.trained import Trained
 
 
 class Input:
@@ -35,7 +36,7 @@ class Input:
     def prepared(self, member: Trained) -> Any:
         """As `Trained.of_prepared` takes it. Members that prepare alike share the work."""
         first = member.first
-        key = first.record.get("encoder"), first.row_shape
+        key = first.stored.wave.files.encoder, first.row_shape
         if self._last is None or self._last[0] != key:
             self._last = key, first.prepare(self._read(first), self._say)
         return self._last[1]
@@ -47,18 +48,18 @@ class Input:
         if member.values.get("data.task") == text.TASK:
             return text.read(str(path)).splitlines() if path else source
         is_table = isinstance(source, pd.DataFrame) or bool(path and tables.is_table(path))
-        if member.record.get("encoder"):
+        if member.stored.wave.files.encoder:
             if is_table or isinstance(source, list) or (path and _may_be_table(path)):
                 return source
             return source if isinstance(source, np.ndarray) else self._rows(member).x
         if is_table:
-            from research.data.tables import reading
+            from research.data.tables import roles
 
-            x, notes = reading.read_numbers(source, math.prod(member.row_shape))
+            x, notes = roles.read_numbers(source, math.prod(member.row_shape))
             for line in notes:
                 self._say(line)
             return x
-        if path and (images.is_file(path) or (path.is_dir() and not idx.is_folder(path))):
+        if path and (image_folders.is_file(path) or (path.is_dir() and not idx.is_folder(path))):
             return self._images(member, path)
         if isinstance(source, list):
             return source
@@ -66,7 +67,7 @@ class Input:
         if member.values.get("data.padded"):
             return {"x": rows.x} | ({} if rows.lengths is None else {"lengths": rows.lengths})
         if rows.first_index is not None:
-            width, first = math.prod(member.row_shape), member.record.get("first_index")
+            width, first = math.prod(member.row_shape), member.inputs.first_index
             return conform.sparse(rows, width, first, self._say)
         return self._pixels(member, rows.x) if isinstance(rows.x, Encoded) else rows.x
 
@@ -76,7 +77,7 @@ class Input:
             raise InputError("there is no input; give a path, a name, a DataFrame or an array")
         size = member.row_shape[0] if conform.is_image(member.row_shape) else None
         rows = sources.load(
-            source, sources.Reading(member.values.get("data.patch", 8), image_size=size)
+            source, sources.ReadOptions(member.values.get("data.patch", 8), image_size=size)
         )
         if rows.test is not None:
             self._say("the input has a test split of its own, so those are the rows used")
@@ -85,7 +86,7 @@ class Input:
         return rows
 
     def _images(self, member: Trained, path: pathlib.Path) -> Any:
-        x = images.read_like(path, member.row_shape, member.record.get("white")).x
+        x = image_folders.read_like(path, member.row_shape, member.inputs.white).x
         assert isinstance(x, Encoded)
         self.names = x.names
         return self._pixels(member, x)
@@ -93,14 +94,14 @@ class Input:
     def _pixels(self, member: Trained, x: Encoded) -> Any:
         """Files hold 0 to 255, whatever the arrays of training held."""
         x = x.centred(member.values.get("data.crop") or 1.0)
-        if white := member.record.get("white"):
+        if white := member.inputs.white:
             x = dataclasses.replace(x, form=dataclasses.replace(x.form, white=white))
         if x.shape[1:] != member.row_shape:
             return x.read()
         peak = member.reach.peak
         if white or peak is None:
             return x
-        if member.record.get("floor", 0) < 0:
+        if (member.inputs.floor or 0) < 0:
             raise InputError(
                 "the member was trained on images with negative values, which files do not hold; "
                 "give an .npz with the images prepared in the same way"
@@ -123,4 +124,4 @@ def file_of(source: Any) -> pathlib.Path | None:
 
 
 def _may_be_table(path: pathlib.Path) -> bool:
-    return path.is_file() and path.suffix.lower() != ".npz" and not images.is_file(path)
+    return path.is_file() and path.suffix.lower() != ".npz" and not image_folders.is_file(path)

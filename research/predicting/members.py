@@ -3,32 +3,33 @@
 import difflib
 from collections.abc import Callable
 
-from research.engine.store import Store
-from research.engine.trained import Shelf, Trained
 from research.errors import InputError
 from research.report.comparison import Comparison
 from research.report.tables import Tables
+from research.store.loading import MemberLoader
+from research.store.trained import Trained
+from research.store.workdir import Workdir
 
 
 def choose(
-    store: Store, id_: str | None, committee: bool, say: Callable[[str], None]
+    loader: MemberLoader, id_: str | None, committee: bool, say: Callable[[str], None]
 ) -> list[Trained]:
     """The one named, or the first usable member of the best setting, or all of them."""
-    shelf = Shelf(store)
+    workdir = loader.workdir
     if id_ is not None:
-        return [Trained(store.members[_find(store, str(id_))], shelf)]
-    comparison = Comparison(Tables(store))
+        return [Trained(workdir.members[_find(workdir, str(id_))], loader)]
+    comparison = Comparison(Tables(workdir))
     if not comparison.best_members:
         raise InputError(
             "no validation result says which setting is best; pick a member from the first "
             "column of results.csv with --member"
         )
     stored = [row.stored for row in comparison.best_members if row.stored]
-    usable = [member for each in stored if (member := Trained(each, shelf)).is_usable]
+    usable = [member for each in stored if (member := Trained(each, loader)).is_usable]
     if not usable:
         raise InputError(
             "no member of the best setting can predict: each diverged, is unfinished, or was not "
-            "kept; pick another with --member, or train it again with --keep all"
+            "kept; pick another with --member, or run the study again with --keep all"
         )
     chosen = usable if committee else usable[:1]
     who = f"a committee of {len(chosen)}" if committee else f"member {chosen[0].id}"
@@ -41,11 +42,11 @@ def choose(
     return chosen
 
 
-def _find(store: Store, start: str) -> str:
+def _find(workdir: Workdir, start: str) -> str:
     """An id, or enough of its start."""
-    found = [id_ for id_ in store.members if id_.startswith(start.strip())]
+    found = [id_ for id_ in workdir.members if id_.startswith(start.strip())]
     if len(found) == 1:
         return found[0]
-    near = found or difflib.get_close_matches(start, store.members, 1, 0.8)
+    near = found or difflib.get_close_matches(start, workdir.members, 1, 0.8)
     hint = f"did you mean {near[0]}?" if near else "ids are in the first column of results.csv"
     raise InputError(f"{len(found) or 'no'} members have an id that starts with {start!r}; {hint}")

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
-from research.engine import files
-from research.engine.store import Store
-from research.engine.trained import Trained
 from research.errors import InputError
 from research.predicting.inputs import file_of
 from research.report.tables import to_csv
+from research.store import files
+from research.store.trained import Trained
+from research.store.workdir import Workdir
 
 _TABLES = ("results.csv", "summary.csv", "curves.csv")
 
@@ -26,17 +26,17 @@ class Output:
         self,
         path: str | os.PathLike[str] | None,
         is_features: bool,
-        store: Store,
+        workdir: Workdir,
         member: Trained,
         inputs: Sequence[Any],
     ):
         self._path = None if path is None else pathlib.Path(path).expanduser()
-        trained_on = (member.record.get("origin") or {}).values()
+        trained_on = [member.inputs.source, member.inputs.test]
         trained_on = [*trained_on, member.values.get("data.source"), member.values.get("data.test")]
         self._data = {
             file: what
             for what, group in [
-                ("one of the workdir's own tables", [store.root / name for name in _TABLES]),
+                ("one of the workdir's own tables", [workdir.root / name for name in _TABLES]),
                 ("data that the member was trained on", trained_on),
                 ("the input", inputs),
             ]

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from research.data import batches, conform, sources
-from research.engine import origins, runtime
-from research.engine.trained import Trained
 from research.errors import InputError
+from research.kernels import compiler
 from research.predicting import answers, contact_sheet
 from research.predicting.inputs import Input
 from research.solvers import neighbours
+from research.store import origins
+from research.store.trained import Trained
 
 MAX_NEIGHBOURS = 1000
 _TILE = 256
@@ -57,9 +58,7 @@ def has_pictures(member: Trained) -> bool:
 
 def nearest(queries: np.ndarray, pool: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Distances [queries, count], rising, and the rows of the pool that they lead to."""
-    of_tile = jax.jit(
-        _nearest_to_tile, static_argnums=2, compiler_options=runtime.compiler_options()
-    )
+    of_tile = jax.jit(_nearest_to_tile, static_argnums=2, compiler_options=compiler.options())
     queries, pool = (a.reshape(len(a), -1).astype(np.float32, copy=False) for a in (queries, pool))
     stored, tiles = jax.device_put(pool), batches.tiles(len(queries), _TILE)
     found = [jax.device_get(of_tile(queries[tile], stored, count)) for tile in tiles]

@@ -1,12 +1,12 @@
 """The figure class behind `style.figure`."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from matplotlib import ticker
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-
-from research.report import style
 
 
 class PlainFigure(Figure):
@@ -14,13 +14,15 @@ class PlainFigure(Figure):
 
     Attributes:
         note: what its caption must add, such as which rows it leaves out.
+        styled: gives the context in which it is drawn, whoever asks for that.
     """
 
+    styled: Callable[[], AbstractContextManager[None]] = nullcontext
     note = ""
     _is_settled = False
 
     def draw(self, renderer: Any) -> None:
-        with style.drawing():
+        with self.styled():
             if not self._is_settled:
                 self._make_plain()
             super().draw(renderer)

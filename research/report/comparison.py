@@ -37,13 +37,13 @@ class Comparison:
         metric: str | None = None,
     ):
         self.tables = tables
-        self.tuned = tuning.columns(tune, tables.command.get("tune", ()), list(tables.labels))
+        self.tuned = tuning.columns(tune, tables.command.tune, list(tables.labels))
         self.members = tuning.choose(tables, self.tuned)
         first = self.members.groupby("row")["setting"].first()
         self.labels = tables.labels.drop(columns=self.tuned).iloc[first].reset_index(drop=True)
         self.has_folds = bool((self.members["fold"] >= 0).any())
         self.metric = self._pick_metric(metric)
-        own = {k: v for k, v in tables.command.get("baseline", {}).items() if k in self.labels}
+        own = {k: v for k, v in tables.command.baseline.items() if k in self.labels}
         has_partners = (selection.partners(self.labels, own) >= 0).sum() > len(self.select(own))
         self.baselines = self._match(baseline or (own if has_partners else {}))
         by_row = self.members.groupby("row")

@@ -32,9 +32,9 @@ def points(comparison: Comparison) -> list[str]:
 def cautions(comparison: Comparison) -> list[str]:
     """What went wrong or is missing, a line each."""
     tables = comparison.tables
-    entries = [row.stored.entry for row in tables.rows if row.stored]
+    members = [row.stored.member for row in tables.rows if row.stored]
     reasons = collections.Counter(
-        [f"did not converge: {entry['reason']}" for entry in entries if entry["reason"]]
+        [f"did not converge: {member.reason}" for member in members if member.reason]
         + [f"failed, and the same command tries again: {why}" for why in tables.failures.values()]
     )
     lines = [f"{counted(n, 'member')} {reason}" for reason, n in reasons.most_common(5)]
@@ -42,11 +42,16 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.append(
             f"{counted(others, 'other member')} failed or did not converge; see results.csv"
         )
-    if diverged := sum(entry["status"] == "diverged" for entry in entries):
-        lines.append(f"{counted(diverged, 'member')} diverged; means leave them out")
+    if diverged := [member.diverged_at for member in members if member.status == "diverged"]:
+        first = min(filter(None, diverged), default=None)
+        when = "" if first is None else f"{', the first' if diverged[1:] else ''} at step {first:,}"
+        lines.append(
+            f"{counted(len(diverged), 'member')} diverged{when}; means leave them out, and "
+            "--debug shows where"
+        )
     if pending := int((tables.design["status"] == "pending").sum()):
         lines.insert(0, f"{pending:,} of {counted(len(tables.rows), 'member')} not trained yet")
-    if stale := tables.command["stale"]:
+    if stale := tables.command.stale:
         lines.append(f"{counted(len(stale), 'member')} came from other data or code (--keep_stale)")
     if tables.is_mixed:
         lines.append("the data or code changed between commands, which study.json lists in order")

@@ -8,7 +8,7 @@ from typing import Any
 
 from etils import epath
 
-from research.engine import files
+from research.store import files
 
 _LIST = ".ablax.json"
 
@@ -60,7 +60,7 @@ class Folder:
             return None
 
     def _list(self, written: dict[str, Any], key: str | None) -> None:
-        files.write_json(self.root / _LIST, {"key": key, "files": written})
+        files.write_bytes(self.root / _LIST, json.dumps({"key": key, "files": written}).encode())
         self._written, self._key = written, key
 
 

@@ -12,11 +12,11 @@ import zipfile
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from research.engine import files
-from research.engine.store import Store
 from research.errors import StorageError, describe
 from research.report import style
 from research.report.figures.view import NothingToDraw
+from research.store import files
+from research.store.workdir import Workdir
 
 if TYPE_CHECKING:
     from research.report.results import Results
@@ -33,7 +33,8 @@ class Picture(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Gallery:
-    """
+    """The pictures of one command.
+
     Attributes:
         own: the experiment's.
         learned: the pictures of one member.
@@ -47,35 +48,35 @@ class Gallery:
     command: str = ""
 
 
-def latest(store: Store) -> Gallery:
-    """That of the latest command, which is empty until that has finished."""
-    found = _read(store)
-    return found if found.command == _command(store) else Gallery()
+def latest(workdir: Workdir) -> Gallery:
+    """The pictures that the latest command drew. There are none until it has finished."""
+    found = _read(workdir)
+    return found if found.command == _command(workdir) else Gallery()
 
 
 def update(results: "Results", figures: Iterable[Any], warn: Callable[[str], None]) -> Gallery:
-    """Draws and keeps that of a run. The pictures of a member are drawn only once."""
+    """Draws a run's pictures, and keeps them in the workdir. The pictures of a member are drawn only once."""
     from research.report import pictures
 
-    store, own = results.comparison.tables.store, list[Picture]()
+    workdir, own = results.comparison.tables.workdir, list[Picture]()
     for function in figures:
         with results.guarding(function), contextlib.suppress(NothingToDraw):
             picture = draw(function, results)
             own.append(picture._replace(name=_unused(picture.name, own)))
-    found = Gallery(tuple(own), command=_command(store))
+    found = Gallery(tuple(own), command=_command(workdir))
     try:
         member = pictures.best(results)
     except NothingToDraw:
         pass
     else:
-        others = [entry["id"] for entry in pictures.subject.fellows(results, member)]
-        members, before = tuple(dict.fromkeys([member.id, *others])), _read(store)
+        others = [fellow.id for fellow in pictures.subject.fellows(results, member)]
+        members, before = tuple(dict.fromkeys([member.id, *others])), _read(workdir)
         if before.members == members and before.learned:
             learned = before.learned
         else:
             learned = tuple(draw_those_that_suit(pictures.ALL, warn, results, member))
         found = dataclasses.replace(found, learned=learned, members=members)
-    _write(store, found)
+    _write(workdir, found)
     return found
 
 
@@ -124,11 +125,11 @@ def _unused(name: str, others: list[Picture]) -> str:
     return next(name for name in names if all(name != other.name for other in others))
 
 
-def _command(store: Store) -> str:
-    return f"{len(store.commands)} {store.commands[-1]['started']}"
+def _command(workdir: Workdir) -> str:
+    return f"{len(workdir.commands)} {workdir.commands[-1].started}"
 
 
-def _write(store: Store, gallery: Gallery) -> None:
+def _write(workdir: Workdir, gallery: Gallery) -> None:
     index: dict[str, Any] = {"members": gallery.members, "command": gallery.command}
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for kind in ("own", "learned"):
@@ -138,12 +139,12 @@ def _write(store: Store, gallery: Gallery) -> None:
                     name = zipfile.ZipInfo(f"{kind}/{picture.name}.{suffix}")
                     archive.writestr(name, getattr(picture, suffix))
         archive.writestr(zipfile.ZipInfo("index.json"), json.dumps(index))
-    files.write_bytes(store.root / _FILE, content.getvalue())
+    files.write_bytes(workdir.root / _FILE, content.getvalue())
 
 
-def _read(store: Store) -> Gallery:
+def _read(workdir: Workdir) -> Gallery:
     try:
-        archive = zipfile.ZipFile(io.BytesIO((store.root / _FILE).read_bytes()))
+        archive = zipfile.ZipFile(io.BytesIO((workdir.root / _FILE).read_bytes()))
         index = json.loads(archive.read("index.json"))
         own, learned = (
             tuple(

@@ -1,49 +1,58 @@
 """The settings of every command that a workdir has seen, for `report --all`."""
 
+import dataclasses
 import json
 from collections.abc import Iterable
 from typing import Any
 
-from research.engine.store import Store
+from research.store.records import Listed, SettingRecord, WaveRecord
+from research.store.workdir import Workdir
 
 # The column that tells settings apart once their data or code has changed.
 COMMAND = "command"
 
 
-def settings(store: Store) -> list[dict[str, Any]]:
+@dataclasses.dataclass
+class _Seen:
+    """A setting, as of the first `command` that had it, with its members from every command."""
+
+    command: int
+    values: dict[str, Any]
+    wave: WaveRecord
+    members: dict[str, Listed] = dataclasses.field(default_factory=dict)
+
+
+def settings(workdir: Workdir) -> list[SettingRecord]:
     """In the form of a command's own, with stored members only, labelled by what differs."""
-    found: dict[str, dict[str, Any]] = {}
-    addressed = {key for c in store.commands for s in c["settings"] for key in s["labels"]}
-    for number, command in enumerate(store.commands, 1):
-        for setting in command["settings"]:
-            members = {m[0]: m for m in setting["members"] if m[0] in store.members}
+    found: dict[str, _Seen] = {}
+    addressed = {key for c in workdir.commands for s in c.settings for key in s.labels}
+    for number, command in enumerate(workdir.commands, 1):
+        for setting in command.settings:
+            members = {m.id: m for m in setting.members if m.id in workdir.members}
             if not members:
                 continue
             # With the same keys, data and code, a setting starts with the same member.
-            first = store.members[next(iter(members))]
-            name = setting["labels"].get("learner", first.record["method"])
+            first = workdir.members[next(iter(members))]
+            name = setting.labels.get("learner", first.wave.method)
             values = {"learner": name}
-            for key, value in first.entry["values"].items():
+            for key, value in first.member.values.items():
                 values[f"{name}.{key}" if f"{name}.{key}" in addressed else key] = value
-            new = {"members": {}, "values": values, "command": number, "record": first.record}
-            found.setdefault(setting["members"][0][0], new)["members"] |= members
-    labels = _differences([one["values"] for one in found.values()])
+            seen = found.setdefault(setting.members[0].id, _Seen(number, values, first.wave))
+            seen.members |= members
+    labels = _differences([one.values for one in found.values()])
     if len({json.dumps(row) for row in labels}) < len(labels) or _data_changed(found.values()):
         pairs = zip(labels, found.values(), strict=True)
-        labels = [row | {COMMAND: f"no. {one['command']}"} for row, one in pairs]
-    return [
-        {"labels": row, "members": list(one["members"].values())}
-        for row, one in zip(labels, found.values(), strict=True)
-    ]
+        labels = [row | {COMMAND: f"no. {one.command}"} for row, one in pairs]
+    pairs = zip(labels, found.values(), strict=True)
+    return [SettingRecord(row, list(one.members.values())) for row, one in pairs]
 
 
-def _data_changed(found: Iterable[dict[str, Any]]) -> bool:
+def _data_changed(found: Iterable[_Seen]) -> bool:
     """Whether the same data keys gave one method other rows at some time."""
-    seen: dict[str, str] = {}
+    digests: dict[str, str] = {}
     for one in found:
-        record, values = one["record"], one["values"]
-        asked = {key: value for key, value in values.items() if "data." in key or key == "learner"}
-        if seen.setdefault(json.dumps([asked, record["after"]]), record["data"]) != record["data"]:
+        asked = {k: value for k, value in one.values.items() if "data." in k or k == "learner"}
+        if digests.setdefault(json.dumps([asked, one.wave.after]), one.wave.data) != one.wave.data:
             return True
     return False
 

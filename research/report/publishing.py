@@ -9,13 +9,14 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import pandas as pd
 from etils import epath
+from msgspec.structs import replace
 
-from research import keys
-from research.engine.progress import Progress
-from research.engine.store import Store
+from research.config import keys
 from research.errors import InputError
+from research.process.progress import Progress
 from research.report import figures, finding, page, paper, style
 from research.report import gallery as gallery_
 from research.report import tensorboard as tensorboard_
@@ -24,6 +25,7 @@ from research.report.folder import Folder
 from research.report.gallery import Gallery
 from research.report.sheet import Sheet
 from research.report.tables import Tables
+from research.store.workdir import Workdir
 
 if TYPE_CHECKING:
     from research.report.results import Results
@@ -78,9 +80,9 @@ def conclude(results: "Results", figures: Iterable[Any]) -> None:
     """At the end of a run, while the data and the experiment's own `figures` are at hand."""
     comparison, warn = results.comparison, results.warn
     gallery = gallery_.update(results, figures, warn)
-    edition = _Edition(comparison, gallery, [comparison.tables.command["words"]], results.troubles)
-    if not Folder(edition.root, warn).holds(edition.key):
-        edition.publish(warn)
+    contents = _Contents(comparison, gallery, [comparison.tables.command.words], results.troubles)
+    if not Folder(contents.root, warn).holds(contents.key):
+        contents.publish(warn)
 
 
 def report_of(
@@ -95,28 +97,27 @@ def report_of(
 
     It needs no lock, and none of the data or code. The arguments are the flags of `ablax report`.
     """
-    store = Store(workdir, warn := Progress().warn)
-    store.read()
+    opened = Workdir(workdir, warn := Progress().warn).read()
     tuned = [key.strip() for word in _words(tune) for key in word.split(",") if key.strip()]
-    wanted, latest = _pairs(baseline or {}), store.commands[-1]
-    tables = Tables(store, latest.get("failures"), all and bool(store.members))
+    wanted, latest = _pairs(baseline or {}), opened.commands[-1]
+    tables = Tables(opened, latest.failures, all and bool(opened.members))
     comparison = Comparison(tables, tuned, wanted, metric)
     flags = ["--tune", ",".join(tuned)] * bool(tuned) + ["--metric", str(metric)] * bool(metric)
     flags += ["--all"] * all + ["--baseline"] * bool(wanted)
     flags += [f"{key}={keys.text(value)}" for key, value in wanted.items()]
-    runs = dict.fromkeys(tuple(c["words"]) for c in (store.commands if all else [latest]))
+    runs = dict.fromkeys(tuple(c.words) for c in (opened.commands if all else [latest]))
     # The commands that repeat a run write where it did, wherever its workdir is now.
-    where = latest["words"][latest["words"].index("--workdir") + 1]
+    where = latest.words[latest.words.index("--workdir") + 1]
     commands = [*map(list, runs), *[["report", where, *flags]] * bool(flags)]
-    edition = _Edition(comparison, gallery_.latest(store), commands, latest.get("troubles", []))
-    text = edition.publish(warn)
+    contents = _Contents(comparison, gallery_.latest(opened), commands, latest.troubles)
+    text = contents.publish(warn)
     if tensorboard:
         tensorboard_.write(tables, warn)
     return Report(comparison, os.path.join(workdir, "report", "index.html"), text)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Edition:
+class _Contents:
     """All that a report shows. `commands` are the words of those that repeat it."""
 
     comparison: Comparison
@@ -126,15 +127,14 @@ class _Edition:
 
     @property
     def root(self) -> epath.Path:
-        return self.comparison.tables.store.root / "report"
+        return self.comparison.tables.workdir.root / "report"
 
     @functools.cached_property
     def key(self) -> str:
         """The same for a finished study that is run again."""
         tables, gallery = self.comparison.tables, self.gallery
-        passing = ("started", "plan", "troubles")
-        command = {name: value for name, value in tables.command.items() if name not in passing}
-        trained = [row.stored and row.stored.record["id"] for row in tables.rows]
+        command = msgspec.to_builtins(replace(tables.command, started="", plan=[], troubles=[]))
+        trained = [row.stored and row.stored.wave.id for row in tables.rows]
         shown = [command, trained, tables.failures, gallery.members, self.commands, self.troubles]
         digest = hashlib.sha256(json.dumps(shown, default=str).encode())
         for picture in (*gallery.own, *gallery.learned):

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research import keys
 from research.claims import Where
+from research.config import keys
 from research.data import dataset
 from research.data.dataset import Dataset
 from research.engine.study import Study
-from research.engine.trained import Shelf, Trained
 from research.errors import StorageError, describe
 from research.learners.base import Learner
 from research.report.comparison import Comparison
+from research.store.loading import MemberLoader
+from research.store.trained import Trained
 
 
 class Results:
@@ -25,7 +26,7 @@ class Results:
 
     def __init__(self, study: Study, comparison: Comparison, warn: Callable[[str], None]):
         self.comparison, self._study, self.warn = comparison, study, warn
-        self._shelf = Shelf(comparison.tables.store)
+        self._loader = MemberLoader(comparison.tables.workdir)
         asked = [member for _, members in study.rows for member in members]
         self._asked = {row.id: m for row, m in zip(comparison.tables.rows, asked, strict=True)}
         self._outputs = functools.lru_cache(256)(self._compute)
@@ -83,7 +84,8 @@ class Results:
         except StorageError:
             raise
         except Exception as error:
-            self.troubles.append(f"{keys.name_of(function)} failed: {describe(error)}")
+            kept = f"the traceback is in {self._loader.workdir.keep_traceback(error)}"
+            self.troubles.append(f"{keys.name_of(function)} failed: {describe(error)}; {kept}")
             self.warn(self.troubles[-1])
 
     def _rows(self, where: Where | None) -> list[int]:
@@ -91,10 +93,9 @@ class Results:
 
     def _trained(self, positions: Any) -> list[Trained]:
         stored = (self.comparison.tables.rows[position].stored for position in positions)
-        usable = [s for s in stored if s and s.entry["status"] != "diverged"]
-        return [Trained(s, self._shelf) for s in usable if s.entry["row"] is not None]
+        return [Trained(one, self._loader) for one in stored if one and one.member.is_usable]
 
     def _compute(self, id_: str, name: str, split: str) -> np.ndarray:
-        member = Trained(self._shelf.store.members[id_], self._shelf)
+        member = Trained(self._loader.workdir.members[id_], self._loader)
         x = self.data(member).rows[split].x
         return dataset.whole(lambda rows: member.of_prepared(rows, [name])[name], x)

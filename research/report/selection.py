@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research import keys
+from research.config import keys
 from research.errors import InputError, unknown
 
 

@@ -221,11 +221,11 @@ def _metric_names(comparison: Comparison) -> dict[str, int]:
         return {}
     wants = {"train": 3, "val": 1, "test": 0}
     names = {f"{split}_{name}": wants[split] for name in tables.criteria for split in wants}
-    records = [row.stored.record for row in tables.rows if row.stored]
-    is_one_method = len({record["method"] for record in records}) == 1
+    records = [row.stored.wave for row in tables.rows if row.stored]
+    is_one_method = len({record.method for record in records}) == 1
     if is_one_method:
-        names |= dict.fromkeys(records[0]["highlights"], 2)
-    measured = tables.command.get("measured", {}).values()
+        names |= dict.fromkeys(records[0].highlights, 2)
+    measured = tables.command.measured.values()
     names |= dict.fromkeys((name for values in measured for name in values), 2)
     split = wording.split(metric)[0] or "test"
     # Different methods are told apart better by these than by their training errors.

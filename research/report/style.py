@@ -91,6 +91,7 @@ def figure(
     width = COLUMN if columns == 1 else PAGE
     size = size or (width, rows * min(0.72 * COLUMN, 0.95 * width / columns))
     made = PlainFigure(figsize=size, dpi=DPI, layout=options.pop("layout", "constrained"))
+    made.styled = drawing
     return made, made.subplots(rows, columns, **options)
 
 

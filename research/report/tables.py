@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from research import keys
-from research.engine import files
-from research.engine.store import Store, Stored
+from research.config import keys
 from research.report import history, statistics
+from research.store import files
+from research.store.records import CommandRecord, Stored
+from research.store.workdir import Workdir
 
 TROUBLES = ("diverged", "not_converged", "failed", "pending")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -38,21 +39,22 @@ class Tables:
         all: every study's members, and not only the latest's.
     """
 
-    def __init__(self, store: Store, failures: Mapping[str, str] | None = None, all: bool = False):
-        self.store, self.failures = store, failures or {}
-        self.command = store.commands[-1]
-        settings = history.settings(store) if all else self.command["settings"]
+    def __init__(
+        self, workdir: Workdir, failures: Mapping[str, str] | None = None, all: bool = False
+    ):
+        self.workdir, self.failures = workdir, failures or {}
+        settings = history.settings(workdir) if all else self.command.settings
         self.rows = [
-            Row(id_, seed, fold[0] if fold else None, index, store.members.get(id_))
+            Row(id_, seed, fold, index, None if id_ in self.failures else workdir.members.get(id_))
             for index, setting in enumerate(settings)
-            for id_, seed, *fold in setting["members"]
+            for id_, seed, fold in setting.members
         ]
-        self.labels = label_frame([setting["labels"] for setting in settings])
+        self.labels = label_frame([setting.labels for setting in settings])
         self.is_mixed = all and history.COMMAND in self.labels
-        measured = self.command.get("measured", {})
+        measured = self.command.measured
         self._metrics = pd.DataFrame(
             [
-                r.stored.entry["metrics"] | measured.get(r.id, {}) if r.stored else {}
+                r.stored.member.metrics | measured.get(r.id, {}) if r.stored else {}
                 for r in self.rows
             ],
             index=range(len(self.rows)),
@@ -61,16 +63,20 @@ class Tables:
         self.metrics = self._metrics.astype(float)
         self.design = pd.DataFrame(map(self._design, self.rows))
 
+    @property
+    def command(self) -> CommandRecord:
+        return self.workdir.commands[-1]
+
     def _design(self, row: Row) -> dict[str, Any]:
         """What statistics need to know of a member. Its `draw` is its fold, or else its seed."""
-        record = row.stored.record if row.stored else {}
-        sizes, missing = record.get("sizes", {}), "failed" if row.id in self.failures else "pending"
+        stored, missing = row.stored, "failed" if row.id in self.failures else "pending"
+        sizes = stored.wave.inputs.sizes if stored else {}
         return {
             "setting": row.setting,
             "draw": row.seed if row.fold is None else row.fold,
             "fold": -1 if row.fold is None else row.fold,
-            "status": row.stored.entry["status"] if row.stored else missing,
-            "exact": record.get("exact", False) and row.fold is None,
+            "status": stored.member.status if stored else missing,
+            "exact": stored is not None and stored.wave.exact and row.fold is None,
             "overlap": 0.0
             if row.fold is None
             else sizes.get("test", np.nan) / sizes.get("train", 1),
@@ -85,11 +91,14 @@ class Tables:
         back = pd.DataFrame(
             {
                 "status": self.design["status"],
-                "width": [r.stored and r.stored.record["width"] for r in rows],
-                "weights_sha256": [r.stored and r.stored.entry["weights_sha256"] for r in rows],
+                "width": [r.stored and r.stored.wave.width for r in rows],
+                "weights_sha256": [r.stored and r.stored.member.weights_sha256 for r in rows],
             },
             dtype=object,
         )
+        if (self.design["status"] == "diverged").any():
+            steps = [r.stored and r.stored.member.diverged_at for r in rows]
+            back["diverged_at"] = pd.Series(steps, dtype=object)
         labels = self.labels.iloc[self.design["setting"]].reset_index(drop=True)
         # A key keeps its name when a metric has the same one.
         metrics = self._metrics.rename(columns={key: f"{key}_" for key in [*front, *labels, *back]})
@@ -108,7 +117,7 @@ class Tables:
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
-        curves = {row.id: row.stored.entry["curve"] for row in self.rows if row.stored}
+        curves = {row.id: row.stored.member.curve for row in self.rows if row.stored}
         lengths = [len(curve.get("step", ())) for curve in curves.values()]
         columns = {"member": np.repeat(list(curves), lengths)}
         for name in dict.fromkeys(["step", *(name for curve in curves.values() for name in curve)]):
@@ -120,14 +129,13 @@ class Tables:
     @functools.cached_property
     def criteria(self) -> dict[str, bool]:
         """The metrics that the study's methods are judged by, and whether higher is better."""
-        records = (row.stored.record["criterion"] for row in self.rows if row.stored)
-        return {criterion["name"]: criterion["maximise"] for criterion in records}
+        return dict(row.stored.wave.criterion for row in self.rows if row.stored)
 
     @functools.cached_property
     def validation(self) -> pd.Series:
         """For each member, its method's criterion on the validation rows, lower being better."""
         scores = pd.Series(np.nan, self.metrics.index)
-        names = pd.Series([r.stored and r.stored.record["criterion"]["name"] for r in self.rows])
+        names = pd.Series([r.stored and r.stored.wave.criterion.name for r in self.rows])
         for name, maximise in self.criteria.items():
             if f"val_{name}" in self.metrics:
                 scores[names == name] = self.metrics[f"val_{name}"] * (-1 if maximise else 1)
@@ -135,7 +143,7 @@ class Tables:
 
     def write(self) -> None:
         for name in ("results", "summary", "curves"):
-            files.write_bytes(self.store.root / f"{name}.csv", to_csv(getattr(self, name)))
+            files.write_bytes(self.workdir.root / f"{name}.csv", to_csv(getattr(self, name)))
 
 
 def label_frame(labels: list[dict[str, Any]]) -> pd.DataFrame:

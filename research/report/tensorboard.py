@@ -11,20 +11,21 @@ from typing import Any
 from research.report import wording
 from research.report.folder import Folder
 from research.report.tables import Tables
+from research.store.records import Stored
 
 
 def write(tables: Tables, warn: Callable[[str], None] = print) -> None:
     contents, names = {}, [_safe(wording.setting(tables.labels, r)) for r in tables.labels.index]
     with tempfile.TemporaryDirectory() as scratch:
         for row in tables.rows:
-            if row.stored and row.stored.entry["curve"].get("step"):
+            if row.stored and row.stored.member.curve.get("step"):
                 words = [names[row.setting]] * bool(tables.labels.shape[1]) + [f"seed={row.seed}"]
                 words += [f"fold={row.fold}"] * (row.fold is not None) + [row.id]
-                events = _events(row.stored.entry["curve"], _time(tables, row.stored), scratch)
+                events = _events(row.stored.member.curve, _time(tables, row.stored), scratch)
                 contents[f"{','.join(words)}/events.out.tfevents.ablax"] = events
     if not contents:
         warn("no member has logged a curve, so there is nothing for TensorBoard")
-    Folder(tables.store.root / "tensorboard", warn).fill(contents)
+    Folder(tables.workdir.root / "tensorboard", warn).fill(contents)
 
 
 def _events(curve: dict[str, list[Any]], time: float, scratch: str) -> bytes:
@@ -44,10 +45,10 @@ def _events(curve: dict[str, list[Any]], time: float, scratch: str) -> bytes:
     return pathlib.Path(path).read_bytes()
 
 
-def _time(tables: Tables, stored: Any) -> float:
+def _time(tables: Tables, stored: Stored) -> float:
     """Steps are not timed, so all get the start of the command that trained the member."""
     # A command may have begun since `commands` were read.
-    started = tables.store.commands[: stored.record["command"] + 1][-1]["started"]
+    started = tables.workdir.commands[: stored.wave.command + 1][-1].started
     return datetime.datetime.fromisoformat(started).timestamp()
 
 

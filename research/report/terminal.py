@@ -10,6 +10,7 @@ import numpy as np
 from research.report import finding, wording
 from research.report.comparison import Comparison
 from research.report.sheet import Column, Sheet
+from research.store.records import Verdict
 
 _MAX_ROWS, _WIDTH, _GAP = 60, 120, "  "
 
@@ -24,7 +25,7 @@ def render(comparison: Comparison) -> str:
         _wrap([" ".join(sheet.notes(columns))]),
         _wrap(finding.points(comparison), "  "),
         [wording.value(line) for line in finding.cautions(comparison)],
-        _claims(comparison.tables.command.get("claims", [])),
+        _claims(comparison.tables.command.claims),
     ]
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
 
@@ -78,10 +79,10 @@ def _wrap(paragraphs: list[str], indent: str = "") -> list[str]:
     return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
 
 
-def _claims(verdicts: list[dict[str, str]]) -> list[str]:
+def _claims(verdicts: list[Verdict]) -> list[str]:
     lines = [
-        f"{v['outcome']:9}{v['claim']}: {v['measured']}"
-        + f"; published {v['published']}" * bool(v["published"])
+        f"{v.outcome:9}{v.claim}: {v.measured}"
+        + (f"; published {v.published}" if v.published else "")
         for v in verdicts
     ]
     return _wrap(list(map(wording.value, lines)), " " * 9)

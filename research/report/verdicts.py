@@ -14,17 +14,9 @@ from research.errors import InputError, unknown
 from research.report import selection, wording
 from research.report.comparison import Comparison
 from research.report.statistics import Estimate
+from research.store.records import Verdict
 
 HELD, MISSED, NOT_RUN = "held", "missed", "not run"
-
-
-class Verdict(NamedTuple):
-    """`measured` is the value with its interval, or why there is none."""
-
-    claim: str
-    published: str
-    measured: str
-    outcome: str
 
 
 class _Test(NamedTuple):
@@ -44,8 +36,9 @@ def check(claims: Sequence[Claim], labels: pd.DataFrame) -> None:
         list(_cases(claim, labels))
 
 
-def skip(claim: Claim, reason: str) -> Verdict:
-    return Verdict(words(claim), _published(claim), reason, NOT_RUN)
+def skip(claim: Claim, reason: str, outcome: str = NOT_RUN) -> Verdict:
+    """The verdict on a claim that could not be tested."""
+    return Verdict(words(claim), _published(claim), reason, outcome)
 
 
 def judge(claim: Claim, comparison: Comparison) -> Verdict:
@@ -53,18 +46,18 @@ def judge(claim: Claim, comparison: Comparison) -> Verdict:
     cases, table = list(_cases(claim, comparison.labels)), comparison.table
     troubles = table.filter(regex="^n_(diverged|failed|pending)").iloc[np.concatenate(cases)]
     if troubles.to_numpy().any():
-        return skip(claim, "members diverged or failed")._replace(outcome=MISSED)
+        return skip(claim, "members diverged or failed", MISSED)
     if claim.metric not in (known := comparison.tables.metrics):
-        return skip(claim, str(unknown("metric", claim.metric, known)))._replace(outcome=MISSED)
+        return skip(claim, str(unknown("metric", claim.metric, known)), MISSED)
     with np.errstate(all="ignore"):
         tests = [_test(claim, comparison, rows) for rows in cases]
     if not all(np.isfinite(test.found.mean) for test in tests):
         zero = ", or is zero and has no logarithm" * getattr(claim, "log", False)
-        return skip(claim, f"{claim.metric} is missing{zero}")._replace(outcome=MISSED)
+        return skip(claim, f"{claim.metric} is missing{zero}", MISSED)
     found, slack = min(tests, key=lambda test: np.nan_to_num(test.slack, nan=-np.inf))
     measured = _measurement(claim, found) + (f" (worst of {len(tests)})" if tests[1:] else "")
     if np.isnan(slack):
-        return skip(claim, f"{measured}; one seed gives no interval")._replace(outcome=MISSED)
+        return skip(claim, f"{measured}; one seed gives no interval", MISSED)
     holds = slack >= 0 if isinstance(claim, Within | Close) else slack > 0
     return Verdict(words(claim), _published(claim), measured, HELD if holds else MISSED)
 

@@ -115,7 +115,7 @@ def train(
 
     problems = gram.Problems(
         kernel,
-        count=len(pairs),
+        sets=len(pairs),
         size=pairs.size,
         at_once=smo.working_set_size(pairs.size),
         gammas=settings.gamma,

@@ -14,7 +14,7 @@ LETTERS = np.array(list("jihgfedcba"))
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     """Three weak networks on each of two folds, with labels that are not their own codes."""
-    from research.data import embedded
+    from research.data.sources import embedded
 
     digits, seen = embedded.digits(), []
     data = Data((digits.x[:400], LETTERS[digits.y[:400]]), folds=2, val_fraction=0)

@@ -9,7 +9,8 @@ from scipy import ndimage
 
 import research
 from research import InputError, randomness
-from research.data import augment, photos
+from research.data import augment
+from research.data.sources import photos
 
 KEY = randomness.key(0)
 IMAGES = np.random.default_rng(0).random((64, 8, 10, 2), np.float32)

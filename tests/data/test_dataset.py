@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
 
 from research import Data, InputError
-from research.data import embedded, labels
+from research.data import labels
 from research.data.preparation import prepare
+from research.data.sources import embedded
 
 
 def numbered(y):

@@ -8,9 +8,9 @@ import research
 from research import KNN, Data, Experiment, LeastSquares
 from research.data import sources
 from research.data.preparation import prepare
-from research.engine.store import Store
 from research.report.comparison import Comparison
 from research.report.tables import Tables
+from research.store.workdir import Workdir
 
 
 def numbered(rows, classes=3, **more):
@@ -77,7 +77,7 @@ def test_drawn_data_gives_a_method_without_randomness_an_interval_in_one_program
 def tuned_knn(frame, workdir, **data):
     experiment = Experiment(KNN(Data(frame, target="y", **data)), {"k": range(1, 40)}, tune=["k"])
     results = research.run(experiment, workdir=workdir, quiet=True)
-    store = Store(workdir)
+    store = Workdir(workdir)
     store.read()
     return results, Comparison(Tables(store))
 
@@ -120,7 +120,7 @@ def test_compare_tunes_each_method_inside_the_folds_of_a_small_table(command):
     best = next(line.split()[0] for line in lines if "best" in line)
     said = command("predict", "runs/compare", "--input", "my.csv", "--committee")[2]
     assert "a committee of 3" in said and f"learner={best}" in said
-    store = Store("runs/compare")
+    store = Workdir("runs/compare")
     store.read()
     assert Comparison(Tables(store, all=True)).labels["learner"].tolist() == names
     auroc = pd.read_csv("runs/compare/results.csv").groupby("learner")["test_auroc"].median()

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from research.data import decoding, folders, images, survey
+from research.data.images import decoding, folders, survey
+from research.data.sources import image_folders
 from research.errors import InputError
 
 # Four flat quarters, so that any turn or mirror shows.
@@ -28,7 +29,7 @@ def save(name, image=PICTURE, **options):
 def tree(*names):
     for name in names:
         save(name)
-    return images.read("set", None)
+    return image_folders.read("set", None)
 
 
 def distance(a, b):
@@ -64,7 +65,7 @@ def test_test_images_decide_nothing():
     for name in "ab":
         save(f"train/{name}/x.png", PICTURE[..., 0])
         save(f"test/{name}/x.png", PICTURE[:9, :9])
-    rows = images.read("set", None)
+    rows = image_folders.read("set", None)
     assert rows.x.shape[1:] == rows.test.x.read().shape[1:] == (32, 48, 1)
 
 
@@ -110,10 +111,10 @@ def test_links_are_followed_but_never_round_a_loop():
     os.symlink("../elsewhere", "set/b")
     os.symlink("..", "set/a/up")
     os.symlink(".", "set/here")
-    assert images.read("set", None).x.names == ["a/1.png", "b/1.png"]
+    assert image_folders.read("set", None).x.names == ["a/1.png", "b/1.png"]
     os.symlink("gone.png", "set/a/2.png")
     with pytest.raises(InputError, match=r"a/2\.png"):
-        images.read("set", None)
+        image_folders.read("set", None)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "heic"])
@@ -126,10 +127,10 @@ def test_photos_are_turned_upright(suffix, tag, stored):
     exif[0x0112] = tag
     options = {} if suffix == "tif" else {"quality": 95}
     save(f"a.{suffix}", np.ascontiguousarray(stored), exif=exif.tobytes(), **options)
-    x = images.read("set", None).x
+    x = image_folders.read("set", None).x
     assert x.shape[1:] == PICTURE.shape and distance(x.read()[0], PICTURE) < 6
     # Here JPEG decodes at a reduced size, and the crop is the upright image's top right.
-    small = images.read("set", 2).x.read(np.array([[1 / 16, 1, 0.1, 0.9, 0]]))
+    small = image_folders.read("set", 2).x.read(np.array([[1 / 16, 1, 0.1, 0.9, 0]]))
     assert distance(small[0], QUARTERS[0, 1]) < 8
 
 
@@ -141,14 +142,14 @@ def test_photos_are_turned_upright(suffix, tag, stored):
 def test_colour_modes_give_the_same_picture(name, mode):
     image = Image.fromarray(PICTURE)
     save(name, image.quantize(4) if mode == "P" else image.convert(mode))
-    assert distance(images.read("set", None).x.read()[0], PICTURE) < 3
+    assert distance(image_folders.read("set", None).x.read()[0], PICTURE) < 3
 
 
 def test_a_drawing_on_a_transparent_ground_is_put_on_white():
     drawing = np.zeros((4, 4, 4), np.uint8)
     drawing[0, :, 3] = 255
     save("a.png", drawing)
-    rows = images.read("set", None)
+    rows = image_folders.read("set", None)
     assert rows.x.read()[0, :, 0, 0].tolist() == [0, 255, 255, 255] and "white" in rows.notes[0]
 
 
@@ -160,15 +161,15 @@ def test_deep_images_share_one_scale_that_prediction_repeats(suffix, dtype, whit
     ramp = np.arange(256).reshape(16, 16)
     save(f"bright.{suffix}", (ramp * white / 255).astype(dtype))
     dark = save(f"dark.{suffix}", (ramp // 32 * white / 255).astype(dtype))
-    x = images.read("set", None).x
+    x = image_folders.read("set", None).x
     assert (x.read()[..., 0] == [ramp, ramp // 32]).all()
-    assert (images.read_like(dark, x.shape[1:], x.form.white).x.read() == x[1:].read()).all()
+    assert (image_folders.read_like(dark, x.shape[1:], x.form.white).x.read() == x[1:].read()).all()
 
 
 def test_grey_stays_grey_unless_there_is_colour():
     save("a.tif", Image.fromarray(np.eye(32, 48, dtype=bool)), compression="group4")
     save("b.png", PICTURE[..., 0])
-    grey = images.read("set", None).x.read()
+    grey = image_folders.read("set", None).x.read()
     assert (grey[..., 0] == [255 * np.eye(32, 48), PICTURE[..., 0]]).all() and grey.shape[3] == 1
     rows = tree("c.png")
     assert (rows.x.read()[:2] == grey).all() and "2 converted from grey" in rows.notes[0]
@@ -178,13 +179,13 @@ def test_large_or_mixed_sizes_get_a_stated_default_and_are_not_stretched():
     wide = np.zeros((300, 900), np.uint8)
     wide[75:225, 375:525] = 255
     save("a.jpg", wide, quality=95)
-    rows = images.read("set", None)
+    rows = image_folders.read("set", None)
     square = np.pad(np.full((32, 32), 255), 16)
     assert distance(rows.x.read()[0, ..., 0], square) < 4 and "64 × 64" in rows.notes[0]
     save("b.png", wide[:20, :30])
     save("c.png", wide[:28, :28])
-    assert images.read("set", None).x.shape == (3, 28, 28, 1)
-    assert images.read("set", 10).x.read().shape == (3, 10, 10, 1)
+    assert image_folders.read("set", None).x.shape == (3, 28, 28, 1)
+    assert image_folders.read("set", 10).x.read().shape == (3, 10, 10, 1)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])
@@ -194,7 +195,7 @@ def test_a_damaged_image_is_named(suffix, kept):
     bad = save(f"b/bad.{suffix}", np.random.default_rng(0).integers(256, size=(64, 64), dtype="u1"))
     bad.write_bytes(bad.read_bytes()[: int(kept * bad.stat().st_size)])
     with pytest.raises(InputError, match=f"set/b/bad.{suffix}"):
-        images.read("set", None).x.read()
+        image_folders.read("set", None).x.read()
 
 
 @pytest.mark.filterwarnings("ignore:Image size")
@@ -205,7 +206,7 @@ def test_a_decompression_bomb_is_refused_from_its_header(side):
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     pathlib.Path("set/bomb.png").write_bytes(data)
     with pytest.raises(InputError, match=r"bomb\.png.*150 million pixels"):
-        images.read("set", None)
+        image_folders.read("set", None)
 
 
 def test_a_format_that_needs_an_outside_program_is_never_opened():
@@ -219,38 +220,40 @@ def test_a_large_folder_is_sampled_and_a_huge_one_refused(monkeypatch):
     monkeypatch.setattr(survey, "HEADERS", 2)
     for index in range(6):
         save(f"{index}.png", Image.fromarray(PICTURE).convert("RGBA"))
-    assert "a sample of 2" in images.read("set", None).notes[0]
+    assert "a sample of 2" in image_folders.read("set", None).notes[0]
     monkeypatch.setattr(folders, "MAX_FILES", 5)
     with pytest.raises(InputError, match="over 5 images"):
-        images.read("set", None)
+        image_folders.read("set", None)
 
 
 def test_the_digest_follows_the_images_and_not_their_place():
     x = tree("a/1.bmp", "a/2.bmp", "b/1.bmp").x
     shutil.copytree("set", "copy", copy_function=shutil.copy)
-    assert images.read("copy", None).x.digest == x.digest
-    digests = [v.digest for v in (x, x[::-1], x[1:], x.centred(0.9), images.read("set", 8).x)]
+    assert image_folders.read("copy", None).x.digest == x.digest
+    digests = [
+        v.digest for v in (x, x[::-1], x[1:], x.centred(0.9), image_folders.read("set", 8).x)
+    ]
     save("a/1.bmp", 255 - PICTURE)  # of the same size
-    digests.append(images.read("set", None).x.digest)
+    digests.append(image_folders.read("set", None).x.digest)
     os.rename("set/a/2.bmp", "set/a/3.bmp")
-    assert len({*digests, images.read("set", None).x.digest}) == 7
+    assert len({*digests, image_folders.read("set", None).x.digest}) == 7
 
 
 def test_prediction_input_is_read_in_sorted_order_at_the_trained_shape():
     for name in ["b.png", "a/z.png", "c/a.png"]:
         save(name)
-    rows = images.read_like("set", (4, 6, 1))
+    rows = image_folders.read_like("set", (4, 6, 1))
     assert rows.x.names == ["a/z.png", "b.png", "c/a.png"] and rows.x.read().shape == (3, 4, 6, 1)
-    assert images.read_like("set/b.png", (4, 6, 3)).x.names == ["b.png"]
+    assert image_folders.read_like("set/b.png", (4, 6, 3)).x.names == ["b.png"]
     with pytest.raises(InputError, match=r"shape \(20,\)"):
-        images.read_like("set", (20,))
+        image_folders.read_like("set", (20,))
 
 
 def test_only_a_folder_with_images_is_one():
     pathlib.Path("set/a").mkdir(parents=True)
-    assert not images.is_folder("set") and not images.is_folder("nowhere")
+    assert not image_folders.is_folder("set") and not image_folders.is_folder("nowhere")
     with pytest.raises(InputError, match="has no images"):
-        images.read("set", None)
-    assert not images.is_folder(save("a/1.png")) and images.is_folder("set")
+        image_folders.read("set", None)
+    assert not image_folders.is_folder(save("a/1.png")) and image_folders.is_folder("set")
     pathlib.Path("set/train-images-idx3-ubyte").touch()
-    assert not images.is_folder("set")
+    assert not image_folders.is_folder("set")

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from research import Data, InputError
-from research.data import idx, mnist, sources
+from research.data import sources
 from research.data.preparation import prepare
+from research.data.sources import idx, mnist
 
 X, Y = np.arange(60.0).reshape(20, 3), np.arange(20) % 2
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import strategies as st
 from PIL import Image
 
-from research.data import decoding, encoded, stream
-from research.data.encoded import Encoded
+from research.data.images import decoding, encoded, stream
+from research.data.images.encoded import Encoded
 from research.errors import InputError
 
 

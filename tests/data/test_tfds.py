@@ -11,7 +11,9 @@ import google_crc32c
 import numpy as np
 import pytest
 
-from research.data import decoding, shards, tfds, tfds_prepare
+from research.data import tfds
+from research.data.images import decoding
+from research.data.tfds import preparing, shards
 from research.errors import InputError
 
 BUILDERS = '''
@@ -239,7 +241,7 @@ def test_the_need_for_tensorflow_is_said(monkeypatch, tmp_path):
     message = r"not prepared in .*fresh, and preparing it needs TensorFlow.*\[tfds\]"
     with pytest.raises(InputError, match=message):
         tfds.read("demanding", None)
-    monkeypatch.setattr(tfds_prepare, "_has", lambda module: False)
-    monkeypatch.setattr(tfds_prepare, "subprocess", None)  # so nothing can be downloaded
+    monkeypatch.setattr(preparing, "_has", lambda module: False)
+    monkeypatch.setattr(preparing, "subprocess", None)  # so nothing can be downloaded
     with pytest.raises(InputError, match=message):
         tfds.read("mnist", None)

@@ -8,9 +8,10 @@ from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
 
 import research
-from research.engine import buckets, files, loop
-from research.engine.store import Store
+from research.engine import loop
 from research.errors import InputError, Stopped, StorageError
+from research.store import buckets, files
+from research.store.workdir import Workdir
 
 URL = "gs://bucket/runs/w"
 
@@ -56,36 +57,36 @@ def test_a_study_resumes_in_a_bucket_and_gives_the_weights_of_a_local_one(bucket
     monkeypatch.setattr(loop.Loop, "_chunk", stop_once)
     with pytest.raises(Stopped):
         research.run(*words, seeds=2, workdir=URL, quiet=True)
-    assert Store(URL).started()
+    assert Workdir(URL).started()
     remote = research.run(*words, seeds=2, workdir=URL, quiet=True)
     assert remote["weights_sha256"].tolist() == local["weights_sha256"].tolist()
-    assert not Store(URL).started() and bucket.exists(f"{URL}/report/index.html")
+    assert not Workdir(URL).started() and bucket.exists(f"{URL}/report/index.html")
     x = np.arange(128).reshape(2, 64) % 17
     here, there = (research.load(place)[0].outputs(x) for place in ("w", URL))
     np.testing.assert_equal(there, here)
 
 
 def test_a_checkpoint_whose_upload_was_cut_short_does_not_count(bucket):
-    checkpoints = Store(URL).checkpoints("wave")
+    checkpoints = Workdir(URL).checkpoints("wave")
     checkpoints.save(3, {"a": np.arange(3)})
     files.write_arrays(checkpoints._folder / "7", {"a": np.arange(7)})
     bucket.rm(f"{checkpoints._folder}/7/{buckets.MARKER}")
-    step, tree = Store(URL).checkpoints("wave").latest()
+    step, tree = Workdir(URL).checkpoints("wave").latest()
     assert step == 3 and tree["a"].tolist() == [0, 1, 2]
 
 
 def test_a_live_lease_refuses_a_second_run_and_a_released_one_costs_no_wait():
     said = []
-    with Store(URL).locked(), pytest.raises(InputError, match="another run is using"):
-        Store(URL, lambda line: None).locked().__enter__()
-    with Store(URL, said.append).locked():
+    with Workdir(URL).locked(), pytest.raises(InputError, match="another run is using"):
+        Workdir(URL, lambda line: None).locked().__enter__()
+    with Workdir(URL, said.append).locked():
         assert not said
 
 
 def test_a_dead_run_blocks_nothing_and_cannot_write_if_it_wakes(monkeypatch):
     root = buckets.open_root(URL)
     sleeper = buckets.Lease(root, print)
-    with Store(URL).locked():
+    with Workdir(URL).locked():
         files.write_bytes(root / "results.csv", b"the successor's")
         with monkeypatch.context() as patch, pytest.raises(StorageError, match="taken over"):
             patch.setitem(buckets._held, URL, sleeper)

@@ -14,16 +14,20 @@ from hypothesis import given
 from PIL import Image
 
 import research
-from research import api
-from research.data import encoded, folders, reading
-from research.engine import hosts, member, placement, study, sweep
+from research.config import sweep
+from research.data import loading
+from research.data.images import encoded, folders
+from research.engine import member, placement
 from research.engine.program import Program
+from research.process import hosts
 
 SMALL = ("model.hidden=[8]", "train.steps=12", "train.batch_size=32")
 
 
 def resolved(name, *words, seeds=1):
-    return study.resolve(api.find(name)[2], sweep.Request(words, seeds=seeds))
+    return resolving.resolve(
+        catalogue.source_of(name).experiment, sweep.Request(words, seeds=seeds)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +50,7 @@ def on_cluster(patch, processes, each, memory=2**34):
 
 def sized(group, step_bytes, state_bytes=10**6):
     sizes = {"step_bytes": step_bytes, "state_bytes": state_bytes, "batch_rows": 256}
-    return dataclasses.replace(group, outline=dataclasses.replace(group.outline, **sizes))
+    return dataclasses.replace(group, outline=dataclasses.replace(group.info, **sizes))
 
 
 @given(st.integers(1, 6), st.integers(1, 8), st.integers(1, 300), st.sampled_from([10**6, 10**10]))
@@ -122,7 +126,7 @@ def test_an_edit_that_keeps_a_streamed_files_size_makes_other_members(tmp_path, 
 
     def identity(folder="pictures"):
         found = resolved("mlp", f"data.source={folder}", "data.stream=true", *SMALL)
-        return found.members[0].group.sketch.digest
+        return found.members[0].group.data.digest
 
     for name in "ab":
         (tmp_path / "pictures" / name).mkdir(parents=True)
@@ -141,7 +145,7 @@ def test_an_edit_that_keeps_a_streamed_files_size_makes_other_members(tmp_path, 
 
 def test_large_folders_stream_with_crops_from_the_files_and_resume_exactly(tmp_path, monkeypatch):
     write_photos(tmp_path / "pictures")
-    monkeypatch.setattr(reading, "MAX_RESIDENT_BYTES", 1000)
+    monkeypatch.setattr(loading, "MAX_RESIDENT_BYTES", 1000)
     words, read, crops = (*PHOTOS, "data.augment=imagenet"), encoded.Encoded.read, []
 
     def watched(self, cuts=None, *rest):

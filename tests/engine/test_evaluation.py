@@ -8,24 +8,25 @@ import numpy as np
 import pytest
 
 import research
-from research import api, kernels
-from research.engine import costs, member, outline, placement, study, sweep
+from research import kernels
+from research.config import sweep
+from research.engine import costs, member, placement, tracing
 from research.engine.program import Program
 from research.kernels import compiler
 
 
 def group_of(name, *words):
-    found = study.resolve(api.find(name)[2], sweep.Request(words, seeds=1))
+    found = resolving.resolve(catalogue.source_of(name).experiment, sweep.Request(words, seeds=1))
     return found.groups[0], found
 
 
 @pytest.mark.parametrize("name", ["lenet", "knn"])
 def test_a_classifiers_metrics_come_from_one_pass_over_a_tile(name):
     group, found = group_of(name)
-    template, data = group.template, group.sketch.train
+    template, data = group.template, group.data.train
     lane = jax.tree.map(lambda stacked: stacked[0], group.lanes(found.members))
     common = jax.eval_shape(lambda data: member.prepare(template, data)[1], data)
-    arguments = lane, group.outline.weights, common, outline.tile_of(data, 32)
+    arguments = lane, group.info.weights, common, tracing.tile_of(data, 32)
     with kernels.use("cpu"):
         own = jax.make_jaxpr(functools.partial(member.measure, template))(*arguments)
         both = jax.make_jaxpr(functools.partial(member.examine, template, 32))(*arguments)

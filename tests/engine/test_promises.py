@@ -154,12 +154,12 @@ def test_a_users_file_runs_and_an_edited_loss_is_trained_afresh(trained, capsys)
 
 
 def test_an_edit_deep_in_a_closed_over_array_is_seen():
-    from research.engine import study, sweep
+    from research.config import sweep
 
     def code(last):
         weights = np.append(np.ones(4999, np.float32), np.float32(last))
         learner = Supervised(loss=lambda z, y: z[:, 0] * (weights * z[0, 0]).sum())
-        return study.resolve(research.Experiment(learner), sweep.Request()).groups[0].outline.code
+        return resolving.resolve(research.Experiment(learner), sweep.Request()).groups[0].info.code
 
     assert code(1) == code(1) != code(2)
 

@@ -10,7 +10,8 @@ import pytest
 
 import research
 from research import Data, Key, Learner, Supervised
-from research.engine import member, placement, study, sweep
+from research.config import sweep
+from research.engine import member, placement
 from research.engine.program import Program
 from research.learners.base import Budget
 
@@ -62,7 +63,7 @@ class Approach(Mean):
 
 
 def test_a_closed_form_runs_once_in_its_own_precision():
-    from research.data import embedded
+    from research.data.sources import embedded
 
     results = research.run(Mean(DIABETES), seeds=5, workdir="w", quiet=True)
     y = embedded.diabetes().y
@@ -105,7 +106,7 @@ def test_a_sweep_of_traced_keys_compiles_one_training_program(monkeypatch):
 
 
 def test_the_pure_step_runs_under_pmap():
-    resolved = study.resolve(research.Experiment(Supervised(), seeds=2), sweep.Request())
+    resolved = resolving.resolve(research.Experiment(Supervised(), seeds=2), sweep.Request())
     (group,) = resolved.groups
     data = resolved.dataset(group).split("train", np.float32)
     data, _ = member.prepare(group.template, jax.device_put(data))

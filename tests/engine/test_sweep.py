@@ -8,9 +8,9 @@ import optax
 import pytest
 from hypothesis import given
 
-from research import Experiment, InputError, Key, Learner, Supervised, Train, keys
-from research.engine import grammar
-from research.engine.sweep import Request, Sweep
+from research import Experiment, InputError, Key, Learner, Supervised, Train
+from research.config import grammar, keys
+from research.config.sweep import Request, Sweep
 from research.learners.optimizers import Adam
 from research.models.mlp import MLP
 

@@ -103,7 +103,7 @@ def test_another_process_gives_the_same_weights_even_across_a_kill(run, name, ho
 
 @pytest.mark.parametrize("name", ["lenet", "svm"])
 def test_a_workdir_trained_on_the_gpu_predicts_on_the_cpu(run, name, tmp_path):
-    from research.data import embedded
+    from research.data.sources import embedded
 
     digits, workdir = embedded.digits(), run(quick, name, "gpu") / "w"
     np.savez(tmp_path / "x.npz", x=digits.x)

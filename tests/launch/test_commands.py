@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 
-from research.engine import catalogue
+from research import catalogue
 
 BAD_FILES = {
     "wrong_width.py": """
@@ -139,7 +139,7 @@ def test_quickstart_shows_that_batch_norm_rescues_sigmoid_units(command):
 
 
 def test_a_terminal_gets_a_bar_with_the_time_left(monkeypatch, capsys):
-    from research.engine import progress
+    from research.process import progress
 
     clock = iter(range(0, 1000, 20))
     monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))

@@ -240,7 +240,7 @@ def test_the_uploaded_library_is_whole_and_stands_alone(tmp_path):
             if (ROOT / name).exists():
                 assert f"site/research/{name.removeprefix('research/')}" in bundle.files
     code = """if True:
-        import importlib.metadata, research.engine.catalogue as catalogue
+        import importlib.metadata, research.catalogue as catalogue
         print(catalogue.find("mlp"), importlib.metadata.version("ablax"))
     """
     env = {"PYTHONPATH": str(tmp_path / "site")}

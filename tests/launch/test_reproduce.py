@@ -3,7 +3,7 @@ import pathlib
 import pandas as pd
 import pytest
 
-from research.engine import catalogue
+from research import catalogue
 
 STUDY = """
 from research import KNN, Data, Experiment

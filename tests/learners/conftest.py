@@ -2,8 +2,8 @@ import jax
 import pytest
 
 from research import Data
+from research.config import values
 from research.data.preparation import prepare
-from research.engine import member, values
 
 
 @pytest.fixture(scope="session")
@@ -13,19 +13,19 @@ def fit():
     def train(learner, x, y=None, task=None):
         arrays = {"x": x} if y is None else {"x": x, "y": y}
         dataset = prepare(Data(arrays, task=task, val_fraction=0, test_fraction=0, scale="none"))
-        with member.precision(learner):
+        with learner.precision():
             data = dataset.split("train", learner.dtype)
             learner = values.normalise(learner).bind(data)
 
             @jax.jit
             def solve(data):
-                data, common = member.prepare(learner, data)
-                return common | learner.weights(learner.init(None, data), data)
+                data = data.replace(shared=learner.share(data))
+                return learner.group_weights(data) | learner.weights(learner.init(None, data), data)
 
             weights = jax.device_get(solve(data))
 
         def predict(queries):
-            with member.precision(learner):
+            with learner.precision():
                 return jax.device_get(
                     jax.jit(learner.predict)(weights, queries.astype(learner.dtype))
                 )

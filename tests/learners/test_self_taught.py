@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from research import Data, InputError, Train
+from research.config import values
 from research.data.preparation import prepare
-from research.engine import values
 from research.learners.self_taught import SelfTaught
 
 LABELS = np.arange(120) % 4
@@ -17,7 +17,7 @@ def bound(source=SOURCE, classes=("0", "1"), **keys):
     dataset = prepare(values.normalise(SelfTaught(Data(source, classes=classes, limit=10))).data)
     data = dataset.split("train", np.float32)
     learner = values.normalise(SelfTaught(dataset.data, **keys)).bind(data)
-    return learner, data.replace(given=learner.given())
+    return learner, data.replace(external=learner.external_arrays())
 
 
 def test_it_trains_on_all_training_images_of_the_other_classes_and_on_no_others():

@@ -43,7 +43,7 @@ def train(template, traced, data, queries):
         svm.init(None, data),
     )
     weights = svm.weights(state, data)
-    outputs = svm.predict(template.common(data) | weights, queries)
+    outputs = svm.predict(template.group_weights(data) | weights, queries)
     return {"converged": svm.converged(state)} | svm.facts(state, data) | weights | outputs
 
 

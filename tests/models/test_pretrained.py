@@ -9,7 +9,7 @@ import safetensors.numpy
 from PIL import Image
 
 import research
-from research.data import embedded
+from research.data.sources import embedded
 from research.errors import InputError
 from research.models import hub
 from research.models.resnet import ResNet

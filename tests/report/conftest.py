@@ -4,9 +4,9 @@ import pathlib
 import numpy as np
 import pytest
 
-from research.engine.store import Store
 from research.report.comparison import Comparison
 from research.report.tables import Tables
+from research.store.workdir import Workdir
 
 AWKWARD = [
     "<b>",
@@ -55,6 +55,9 @@ def invent():
             "criterion": {"name": "error", "maximise": False},
             "exact": exact,
             "sizes": {"train": 4000, "test": 1000},
+            "data": "",
+            "code": "",
+            "after": None,
             "members": entries,
         }
         latest = {
@@ -73,7 +76,7 @@ def invent():
         (root / "records").mkdir(parents=True, exist_ok=True)
         (root / "records" / "r.json").write_text(json.dumps(record))
         (root / "study.json").write_text(json.dumps({"format": 2, "commands": [latest]}))
-        store = Store(workdir)
+        store = Workdir(workdir)
         store.read()
         return Comparison(Tables(store))
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from research.claims import Close, Falls, Higher, Lower, Rises, Within
-from research.engine.store import Stored
 from research.errors import InputError
 from research.report import verdicts
 from research.report.comparison import Comparison
 from research.report.tables import Tables
+from research.store.workdir import Stored
 
 
 def made_up(*settings, folds=False, **command):

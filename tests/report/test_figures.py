@@ -93,7 +93,7 @@ def test_tuning_is_shown_by_the_validation_score(invent):
 
 def test_a_curve_is_a_mean_with_its_band_and_ends_where_a_member_stops(invent):
     comparison = invent(({}, [0.1, 0.2, 0.3, "diverged"]))
-    for column in comparison.tables.rows[0].stored.entry["curve"].values():
+    for column in comparison.tables.rows[0].stored.member.curve.values():
         column.pop()
     (axes,) = figures.curves(comparison, "loss", log=False).axes
     assert axes.lines[0].get_xydata() == pytest.approx(np.array([[10, 0.6], [20, 0.4]]))

@@ -34,8 +34,8 @@ def read(
     `x` has NaN where a value is missing, and codes for text. Test rows are read `like` the
     training source: by its column names, and in its codes.
     """
-    from research.data.tables import reading
+    from research.data.tables import roles
 
     if like is not None:
-        return reading.read_like(source, like)
-    return reading.read(source, target, group, columns, drop)
+        return roles.read_like(source, like)
+    return roles.read(source, target, group, columns, drop)

@@ -126,11 +126,11 @@ class Encoder:
 
     def read(self, source: Any) -> tuple[np.ndarray, list[str]]:
         """Encodes a path, a DataFrame, or rows in the order of `inputs`. Also gives notes."""
-        from research.data.tables import columns, formats, reading
+        from research.data.tables import columns, formats, roles
 
         wanted = [step.column for step in self.steps]
         sheet = formats.load(self._named(source), [column.name for column in wanted])
-        found = reading.matching(columns.Reader(sheet, self.decimal), wanted)
+        found = roles.matching(columns.Reader(sheet, self.decimal), wanted)
         x = np.empty((len(found), len(self.inputs)), order="F")
         for step, values in zip(self.steps, found.T, strict=True):
             if step.column.kind == "text":

@@ -68,7 +68,7 @@ def _dense(x: Array, kernel: Array, at: Geometry) -> Array:
     if (kernel.shape[:2], at.strides, at.padding) == ((1, 1), (1, 1), ((0, 0), (0, 0))):
         rows = x.reshape(-1, x.shape[3])
         return jnp.dot(rows, kernel[0, 0], precision=at.precision).reshape(*x.shape[:3], -1)
-    target = forms.TARGET.value
+    target = forms.target()
     if target.form == "cpu":
         return cpu.convolve(x, kernel, at, target.steps)
     return gpu.convolve(x, kernel, at, target.lanes)

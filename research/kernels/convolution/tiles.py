@@ -47,7 +47,7 @@ def _is_thin(conv: Any, x: Array) -> bool:
     free = ("features", "kernel_size", "padding", "use_bias", "dtype", "kernel_init", "bias_init")
     stock = nn.Conv(**{name: getattr(conv, name) for name in free}, parent=None)
     is_usual = conv.clone(name=None) == stock and conv.padding in ("SAME", "VALID")
-    is_square = np.shape(conv.kernel_size) == (2,) and len(set(conv.kernel_size)) == 1
+    is_square = np.shape(conv.kernel_size) == (2,) and np.ptp(conv.kernel_size) == 0
     return is_usual and is_square and x.shape[3] * conv.features <= _FEW_FILTERS[forms.current()]
 
 

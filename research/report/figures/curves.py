@@ -83,8 +83,8 @@ def _logged(view: View, points: int) -> dict[int, list[tuple[int, Curve]]]:
     members = members[members["row"].isin(view.rows) & (members["status"] != "diverged")]
     for position, row, draw in members[["row", "draw"]].itertuples():
         stored = view.comparison.tables.rows[position].stored
-        if stored and len(stored.entry["curve"].get("step", ())) >= points:
-            found.setdefault(row, []).append((draw, stored.entry["curve"]))
+        if stored and len(stored.member.curve.get("step", ())) >= points:
+            found.setdefault(row, []).append((draw, stored.member.curve))
     return found
 
 

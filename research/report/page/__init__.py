@@ -14,6 +14,7 @@ from research.report import finding, style, wording
 from research.report.comparison import Comparison
 from research.report.gallery import Gallery, Picture
 from research.report.sheet import Column, Sheet
+from research.store.records import Provenance
 
 
 def render(
@@ -35,12 +36,12 @@ def render(
     return environment.from_string((folder / "page.html").read_text("utf-8")).render(
         css=(folder / "page.css").read_text("utf-8"),
         script=(folder / "page.js").read_text("utf-8"),
-        name=command.get("name") or command["words"][1],
-        about=command.get("about"),
+        name=command.name,
+        about=command.about,
         size=_size(comparison),
         finding=finding.points(comparison),
         cautions=[*finding.cautions(comparison), *troubles],
-        claims=command.get("claims", []),
+        claims=command.claims,
         columns=columns,
         rows=[
             (row == sheet.best, [_cell(column, place) for column in columns])
@@ -52,10 +53,10 @@ def render(
         learned=list(map(_figure, gallery.learned)),
         member=_member(comparison, gallery),
         shows_best=any((row.id,) == gallery.members[:1] for row in comparison.best_members),
-        notes=command.get("notes", []),
+        notes=command.notes,
         commands=[shlex.join(["ablax", *words]) for words in commands],
-        in_python=command.get("in_python"),
-        setup=_setup(command),
+        in_python=command.in_python,
+        setup=_setup(command.provenance),
     )
 
 
@@ -106,12 +107,12 @@ def _member(comparison: Comparison, gallery: Gallery) -> str:
     return f"Member {row.id}: {', '.join(words)}."
 
 
-def _setup(command: dict[str, Any]) -> dict[str, str]:
-    devices = collections.Counter(command["devices"])
+def _setup(provenance: Provenance) -> dict[str, str]:
+    devices = collections.Counter(provenance.devices)
     found = {
-        "versions": ", ".join(f"{name} {number}" for name, number in command["versions"].items()),
+        "versions": ", ".join(f"{name} {number}" for name, number in provenance.versions.items()),
         "devices": ", ".join(f"{number} × {kind}" for kind, number in devices.items()),
-        "git commit": command["git_commit"],
-        "XLA flags": command["precision"].get("xla_flags"),
+        "git commit": provenance.git_commit,
+        "XLA flags": provenance.precision.get("xla_flags"),
     }
     return {name: text for name, text in found.items() if text}

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from research.data.dataset import Dataset
-    from research.engine.trained import Trained
     from research.report.results import Results
+    from research.store.trained import Trained
 
 MAX_POINTS, GRID = 500, 96
 _MAX_VALUES = 2**21  # of the inputs that are predicted for one picture

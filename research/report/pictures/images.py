@@ -13,8 +13,8 @@ from research.report.pictures.subject import best, gives, image_shape, require
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from research.engine.trained import Trained
     from research.report.results import Results
+    from research.store.trained import Trained
 
 MAX_TILES = 64
 _MAX_PIXELS = 2**20  # of all the tiles of a picture, so that the page stays light
@@ -29,15 +29,15 @@ def filters(
     results: "Results", member: "Trained | None" = None, limit: int = MAX_TILES
 ) -> "Figure":
     """What it learned, as images."""
-    from research.engine import files
-    from research.engine.trained import SAMPLE
+    from research.store import arrays
+    from research.store.trained import SAMPLE
 
     member = member or best(results)
     data, first = results.data(member), member.first
     shape = image_shape(data)
-    require(first.stored.entry["row"] is not None, "weights; use --keep all")
+    require(first.stored.member.row is not None, "weights; use --keep all")
     require(not gives(first, SAMPLE), "a member that reads images")
-    weights = files.flatten(first.own_weights)
+    weights = arrays.flatten(first.own_weights)
     found = {name: _as_images(name, array, shape) for name, array in weights.items()}
     path = min(
         (name for name in found if len(found[name])),
@@ -84,7 +84,7 @@ def reconstructions(
 @style.drawing()
 def samples(results: "Results", member: "Trained | None" = None, count: int = 60) -> "Figure":
     """New rows that it generates, taken as they come."""
-    from research.engine.trained import SAMPLE
+    from research.store.trained import SAMPLE
 
     member = member or best(results)
     require(gives(member, SAMPLE) and member.first is member, "a generative method")

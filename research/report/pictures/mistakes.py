@@ -11,15 +11,15 @@ from research.report.pictures.subject import best, class_names, fellows, image_s
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from research.engine.trained import Trained
     from research.report.results import Results
+    from research.store.trained import Trained
 
 
 @style.drawing()
 def confusion(results: "Results", member: "Trained | None" = None) -> "Figure":
     """Test rows, counted by their true and predicted classes."""
     member = member or best(results)
-    mistakes = [entry.get("mistakes", {}) for entry in fellows(results, member)]
+    mistakes = [fellow.mistakes for fellow in fellows(results, member)]
     folds = [found["confusion"] for found in mistakes if "confusion" in found]
     require(folds and len(folds[0]) == len(member.classes), "test rows of at most 30 classes")
     counts = np.sum([fold for fold in folds if len(fold) == len(folds[0])], axis=0)
@@ -40,10 +40,10 @@ def confusion(results: "Results", member: "Trained | None" = None) -> "Figure":
 
 def worst_errors(results: "Results", member: "Trained | None" = None) -> "Figure":
     """Test images that it got wrong, each with its true class → the predicted one."""
-    from research.engine.predictor import in_memory
+    from research.data.images.encoded import in_memory
 
     member = member or best(results)
-    worst = np.array(member.stored.entry.get("mistakes", {}).get("worst", []), int)
+    worst = np.array(member.stored.member.mistakes.get("worst", []), int)
     require(len(worst), "a test row that was misclassified")
     data = results.data(member)
     image_shape(data)

@@ -7,17 +7,19 @@ import numpy as np
 from research.claims import Where
 from research.report import wording
 from research.report.figures.view import NothingToDraw, View
+from research.store.records import MemberRecord
 
 if TYPE_CHECKING:
     from research.data.dataset import Dataset
     from research.data.rows import Rows
-    from research.engine.trained import Trained
     from research.report.results import Results
+    from research.store.trained import Trained
 
 
 def best(results: "Results", where: Where | None = None) -> "Trained":
     """The first member that did not diverge, of the best row by validation or else the first."""
-    from research.engine.trained import Shelf, Trained
+    from research.store.loading import MemberLoader
+    from research.store.trained import Trained
 
     view, members = View(results, where), results.comparison.members
     usable = members[members["status"].isin(("ok", "not_converged"))].drop_duplicates("row")
@@ -25,17 +27,17 @@ def best(results: "Results", where: Where | None = None) -> "Trained":
     tables = results.comparison.tables
     for row in view.ranked(view.rows):
         if row in first and (stored := tables.rows[first[row]].stored):
-            return Trained(stored, Shelf(tables.store))
+            return Trained(stored, MemberLoader(tables.workdir))
     raise NothingToDraw("every member with those values diverged or failed")
 
 
-def fellows(results: "Results", member: "Trained") -> list[dict[str, Any]]:
-    """The entries of the members with its row and its seed: itself, and those of other folds."""
+def fellows(results: "Results", member: "Trained") -> list[MemberRecord]:
+    """The records of the members with its row and its seed: itself, and those of other folds."""
     rows, members = results.comparison.tables.rows, results.comparison.members
     own = members["row"][[rows[position].id == member.id for position in members.index]]
     alike = (rows[position] for position in members.index[members["row"].isin(own)])
-    found = [row.stored.entry for row in alike if row.stored and row.seed == member.seed]
-    return found or [member.stored.entry]
+    found = [row.stored.member for row in alike if row.stored and row.seed == member.seed]
+    return found or [member.stored.member]
 
 
 def require(condition: Any, what: str) -> None:
@@ -55,7 +57,7 @@ def held_out(data: "Dataset") -> tuple[str, "Rows"]:
 
 def spread(rows: "Rows", limit: int) -> tuple[np.ndarray, np.ndarray]:
     """x and y of at most that many, from all over, since a split may be sorted."""
-    from research.engine.predictor import in_memory
+    from research.data.images.encoded import in_memory
 
     picked = np.linspace(0, len(rows.x) - 1, min(limit, len(rows.x))).round().astype(int)
     return in_memory(rows.x[picked]), rows.y[picked]

@@ -1,0 +1,1 @@
+"""Keys, their values as they are typed, and the settings that a sweep makes of them."""

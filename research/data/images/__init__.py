@@ -1,0 +1,1 @@
+"""Images that are still files or records: finding, decoding and streaming them."""

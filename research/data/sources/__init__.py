@@ -1,0 +1,151 @@
+"""From the value of `data.source` to `Rows`."""
+
+import dataclasses
+import functools
+import os
+import pathlib
+import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from research.config import keys
+from research.data import tables, text
+from research.data.rows import Rows, from_arrays
+from research.data.sources import embedded, idx, image_folders, libsvm, mnist, photos
+from research.errors import InputError, blame, unknown
+
+EMBEDDED: dict[str, Callable[[], Rows]] = {
+    "digits": embedded.digits,
+    "diabetes": embedded.diabetes,
+    "photos": photos.load,
+}
+NAMED = EMBEDDED | {name: functools.partial(mnist.load, name) for name in mnist.RELEASES}
+TFDS = "tfds:"
+
+
+class ReadOptions(NamedTuple):
+    """The keys of `Data` that say how a source is read."""
+
+    patch: int = 8
+    target: str | None = None
+    group: str | None = None
+    columns: tuple[str, ...] | None = None
+    drop: tuple[str, ...] | None = None
+    image_size: int | None = None
+    draw: int = 0
+
+
+_PLAIN = ReadOptions()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InMemory:
+    """Arrays by name, or a DataFrame. Tables show its name; the store knows it by its content."""
+
+    content: Any
+    name: str = "arrays"
+    target: str | None = None
+
+
+def adapt(source: Any) -> Any:
+    """One spelling for each source, so that `./a.npz` and `a.npz` are the same setting."""
+    if source is None or isinstance(source, InMemory) or callable(source):
+        return source
+    if isinstance(source, str) and source.lower().startswith(TFDS):
+        return TFDS + source[len(TFDS) :]
+    if not isinstance(source, str | os.PathLike):
+        return _in_memory(source)
+    if isinstance(source, str) and (name := source.lower().replace("-", "_")) in NAMED:
+        return name
+    path = os.path.normpath(source)
+    return os.path.join(os.curdir, path) if path.lower().replace("-", "_") in NAMED else path
+
+
+def path_of(source: Any) -> pathlib.Path | None:
+    """Of an adapted source that is a file or a folder."""
+    if not isinstance(source, str) or source in NAMED or source.startswith(TFDS):
+        return None
+    return pathlib.Path(source).expanduser()
+
+
+def is_prose(source: Any) -> bool:
+    path = path_of(source)
+    return bool(path and path.is_file() and not tables.is_table(path) and text.is_prose(path))
+
+
+def load(source: Any, how: ReadOptions = _PLAIN, like: Rows | None = None) -> Rows:
+    """An adapted source's rows. A table of test rows is read `like` that of the training rows."""
+    path = path_of(source)
+    if path and not path.exists():
+        if path.suffix or len(path.parts) > 1:
+            raise InputError(f"no such file: {source} (from {os.getcwd()}); check the path")
+        raise unknown("data source, and no such file:", source, NAMED)
+    if isinstance(source, InMemory) and _is_frame(source.content):
+        target = source.target or how.target
+        return tables.read(source.content, target, how.group, how.columns, how.drop, like)
+    is_npz = path is not None and path.suffix.lower() == ".npz"
+    if path and path.is_file() and (tables.is_table(path) or (how.target and not is_npz)):
+        return tables.read(path, how.target, how.group, how.columns, how.drop, like)
+    for key in ("target", "columns", "drop"):
+        if getattr(how, key) and like is None:
+            raise InputError(f"data.{key} needs a table, and {keys.text(source)} is not one")
+    if path is None:
+        return _load_object(source, how)
+    if path.is_dir():
+        return (
+            image_folders.read(path, how.image_size)
+            if image_folders.is_folder(path)
+            else idx.read_folder(path)
+        )
+    return read_npz(path, how.group) if is_npz else libsvm.read(path)
+
+
+def read_npz(path: pathlib.Path, group: str | None = None) -> Rows:
+    try:
+        with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
+            arrays = dict(file)
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"cannot read {path} ({error}); save it again with numpy.savez") from None
+    except ValueError as error:
+        raise InputError(
+            f"cannot read {path} ({error}); save arrays of numbers or text, such as y.astype(str)"
+        ) from None
+    return from_arrays(arrays, str(path), group)
+
+
+def _load_object(source: Any, how: ReadOptions) -> Rows:
+    if isinstance(source, InMemory):
+        return from_arrays(source.content, "the data given in memory", how.group)
+    if callable(source):
+        with blame(f"the data source {keys.name_of(source)} failed"):
+            drawn = source(np.random.RandomState([how.draw, 1]))
+        return load(_in_memory(drawn), how)
+    if source.startswith(TFDS):
+        from research.data import tfds
+
+        return tfds.read(source.removeprefix(TFDS), how.image_size)
+    return photos.load(how.patch) if source == "photos" else NAMED[source]()
+
+
+def _in_memory(source: Any) -> InMemory:
+    if isinstance(source, tuple | list) and len(source) == 2 and not isinstance(source[0], str):
+        x, y = source
+        if _is_frame(x) and np.shape(y) in ((len(x),), (len(x), 1)):
+            target = "y" + "_" * max(len(str(name)) for name in x) if "y" in x else "y"
+            return InMemory(x.assign(**{target: np.ravel(y)}), target=target)
+        return InMemory({"x": x, "y": y})
+    if isinstance(source, np.ndarray):
+        return InMemory({"x": source})
+    if isinstance(source, Mapping) or _is_frame(source):
+        return InMemory(source, "table" if _is_frame(source) else "arrays")
+    raise InputError(
+        f"a {type(source).__name__} is not a data source; give a name, a path, a table or (x, y)"
+    )
+
+
+def _is_frame(value: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(value, sys.modules["pandas"].DataFrame)

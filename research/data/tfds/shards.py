@@ -1,0 +1,185 @@
+"""Random access to the TFRecord and ArrayRecord files of a prepared data set."""
+
+import concurrent.futures
+import contextlib
+import functools
+import hashlib
+import io
+import os
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any
+
+import numpy as np
+
+from research.data.images import cache
+from research.errors import InputError
+from research.process.machine import cores
+
+# A TFRecord is a length, its checksum, that many bytes, and their checksum.
+_HEAD, _TAIL = struct.Struct("<QI"), struct.Struct("<I")
+
+# How to get a record's value for each key, from that key's `tf.train.Feature`.
+Columns = Mapping[str, Callable[[Any], Any]]
+
+
+class Shard:
+    """One file of `count` records, with an index: each one's place, checksum and `columns`."""
+
+    def __init__(self, path: str, count: int, columns: Columns) -> None:
+        from etils import epath
+
+        self.path = epath.Path(path if "://" in path else os.path.abspath(path))
+        self.count, self._columns = count, columns
+        self._is_tfrecord = ".tfrecord" in self.path.name
+
+    @functools.cached_property
+    def _array_record(self) -> Any:
+        from array_record.python.array_record_data_source import ArrayRecordDataSource
+
+        return ArrayRecordDataSource(os.fspath(self.path))
+
+    def first(self) -> dict[str, Any]:
+        """The first record's columns, without making the index."""
+        with self._blamed():
+            return self._pick(next(self._scan()))
+
+    def load_index(self) -> dict[str, np.ndarray]:
+        """Making it reads the whole file, so it is kept in the user's cache folder."""
+        with self._blamed():
+            stat = self.path.stat()
+            changed = stat.mtime if "://" in str(self.path) else os.stat(self.path).st_mtime_ns
+        key = 1, str(self.path), stat.length, changed, self.count, list(self._columns)
+        kept = cache.Entry("shards", key)
+        if (index := kept.load()) is None:
+            with self._blamed():
+                index = self._make_index()
+            kept.save(index)
+        self.index = index
+        return self.index
+
+    def record(self, number: int) -> bytes:
+        if self._is_tfrecord:
+            with self.path.open("rb") as file:
+                file.seek(int(self.index["offsets"][number]))
+                record = file.read(int(self.index["sizes"][number]))
+        else:
+            record = self._array_record[number]
+        if _checksum(record) != self.index["checksums"][number]:
+            raise ValueError("it has changed since it was indexed")
+        return record
+
+    def _make_index(self) -> dict[str, np.ndarray]:
+        sizes, checksums, rows = [], [], []
+        for record in self._scan():
+            sizes.append(len(record))
+            checksums.append(_checksum(record))
+            rows.append(self._pick(record))
+        if len(rows) != self.count:
+            raise ValueError(f"it has {len(rows):,} records, and should have {self.count:,}")
+        framed = np.array(sizes, np.int64) + _HEAD.size + _TAIL.size
+        return {
+            "sizes": np.array(sizes, np.int64),
+            "offsets": np.cumsum(framed) - framed + _HEAD.size,
+            "checksums": np.array(checksums, np.uint32),
+            **{f"column {key}": np.array([row[key] for row in rows]) for key in self._columns},
+        }
+
+    def _pick(self, record: bytes) -> dict[str, Any]:
+        features = _features(record)
+        return {key: read(features[key]) for key, read in self._columns.items()}
+
+    def _scan(self) -> Iterator[bytes]:
+        if not self._is_tfrecord:
+            yield from (self._array_record[at] for at in range(len(self._array_record)))
+            return
+        with self.path.open("rb") as file:
+            while head := file.read(_HEAD.size):
+                if len(head) < _HEAD.size or _HEAD.unpack(head)[1] != _checksum(head[:8]):
+                    raise ValueError("a record's length is damaged")
+                record = file.read(_HEAD.unpack(head)[0])
+                if file.read(_TAIL.size) != _TAIL.pack(_checksum(record)):
+                    raise ValueError("a record is damaged or cut short")
+                yield record
+
+    @contextlib.contextmanager
+    def _blamed(self) -> Iterator[None]:
+        from google.protobuf.message import DecodeError
+
+        try:
+            yield
+        except (OSError, ValueError, RuntimeError, StopIteration, DecodeError) as error:
+            reason = str(error).partition("\n")[0] or "it is empty"
+            raise InputError(
+                f"cannot read {self.path} ({reason}); copy or prepare the data set again"
+            ) from None
+
+
+class Records:
+    """Stretches of shards, one after another: a `Store` of the images under `key`."""
+
+    def __init__(self, stretches: Sequence[tuple[Shard, range]], key: str) -> None:
+        import tqdm
+
+        self._stretches, self._key = stretches, key
+        _allow_open_files()
+        with concurrent.futures.ThreadPoolExecutor(min(8, cores())) as pool:
+            indices = pool.map(Shard.load_index, [shard for shard, _ in stretches])
+            for _ in tqdm.tqdm(indices, "indexing, once", len(stretches), False, delay=3):
+                pass
+        self._starts = np.cumsum([0, *(len(stretch) for _, stretch in stretches)])
+        self.sizes = self._joined("sizes")
+
+    def column(self, key: str) -> np.ndarray:
+        return self._joined(f"column {key}")
+
+    @functools.cached_property
+    def digest(self) -> str:
+        content = np.stack([self.sizes, self._joined("checksums")]).astype("<i8")
+        return hashlib.sha256(self._key.encode() + content.tobytes()).hexdigest()
+
+    def checksums(self, rows: np.ndarray) -> np.ndarray:
+        return np.zeros(0, np.uint32)
+
+    def open(self, index: int) -> IO[bytes]:
+        shard, number = self._find(index)
+        return io.BytesIO(b"".join(_features(shard.record(number))[self._key].bytes_list.value))
+
+    def name(self, index: int) -> str:
+        return str(index)
+
+    def describe(self, index: int) -> str:
+        shard, number = self._find(index)
+        return f"record {number} of {shard.path}"
+
+    def _find(self, index: int) -> tuple[Shard, int]:
+        at = int(self._starts.searchsorted(index, "right")) - 1
+        shard, stretch = self._stretches[at]
+        return shard, stretch[index - int(self._starts[at])]
+
+    def _joined(self, name: str) -> np.ndarray:
+        return np.concatenate([shard.index[name][s.start : s.stop] for shard, s in self._stretches])
+
+
+def _features(record: bytes) -> Any:
+    from tensorflow_datasets.proto import tf_example_pb2
+
+    return tf_example_pb2.Example.FromString(record).features.feature
+
+
+def _checksum(data: bytes) -> int:
+    """CRC-32C, rotated and offset as TFRecord stores it."""
+    import google_crc32c
+
+    crc = google_crc32c.value(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _allow_open_files() -> None:
+    """ArrayRecord keeps each shard open. ImageNet has over 1,024, which is the usual soft limit."""
+    with contextlib.suppress(ImportError, ValueError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < (wanted := 65536 if hard < 0 else min(hard, 65536)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,81 @@
+"""The compiled loop over one member's steps."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from research.learners.base import Metrics, State
+
+BLOW_UP = 1e6
+
+
+class Carry(NamedTuple):
+    """What the loop carries.
+
+    Attributes:
+        totals: what was logged, summed over the `steps` since the last review.
+        bad_since: the step, from 1, since which the loss has not been `is_sane`; or 0.
+    """
+
+    state: State
+    totals: Metrics
+    steps: Array
+    first_loss: Array
+    bad_since: Array
+
+
+def is_sane(loss: Any, first_loss: Any) -> Any:
+    """Saturating networks can explode and stay finite. It takes arrays or Python numbers."""
+    return (abs(loss) < float("inf")) & ((first_loss == 0) | (loss <= BLOW_UP * abs(first_loss)))
+
+
+def first_carry(state: State, logged: Metrics, dtype: Any) -> Carry:
+    zero = jnp.zeros((), dtype)
+    return Carry(state, dict.fromkeys(logged, zero), jnp.int32(0), zero, jnp.int32(0))
+
+
+def advance(
+    step: Callable[[State, Array], tuple[State, Metrics]],
+    converged: Callable[[State], Array] | None,
+    any_lane: Callable[[Array], Array],
+    every: int,
+    carry: Carry,
+    span: Array,
+) -> tuple[Carry, Array]:
+    """Takes steps span[0] to span[1] - 1, and says whether the member has converged.
+
+    The bounds are arguments, so chunks of any length share one program and give the same bits.
+    `any_lane` reduces a flag over the lanes on this device. With it the step index stays
+    unmapped, and so does any work on the data that depends on nothing else.
+    """
+
+    def is_live(carry: Carry) -> Array:
+        assert converged
+        return ~jnp.asarray(converged(carry.state)) & jnp.isfinite(carry.totals.get("loss", 0.0))
+
+    def goes_on(loop: tuple[Array, Carry]) -> Array:
+        index, carry = loop
+        return (index < span[1]) & (any_lane(is_live(carry)) if converged else True)
+
+    def body(loop: tuple[Array, Carry]) -> tuple[Array, Carry]:
+        index, old = loop
+        state, logged = step(old.state, index)
+        loss = logged.get("loss", 0)
+        first_loss = jnp.where(index == 0, loss, old.first_loss)
+        bad_since = jnp.where(old.bad_since > 0, old.bad_since, index + 1)
+        bad_since = jnp.where(is_sane(loss, first_loss), 0, bad_since)
+        totals = jax.tree.map(jnp.add, old.totals, logged)
+        new = Carry(state, totals, old.steps + 1, first_loss, bad_since)
+        if converged:
+            live = is_live(old)
+            new = jax.tree.map(lambda a, b: jnp.where(live, a, b), new, old)
+        return index + 1, new
+
+    after_review = span[0] % every == 0
+    totals, steps = jax.tree.map(lambda a: jnp.where(after_review, 0, a), carry[1:3])
+    carry = carry._replace(totals=totals, steps=steps)
+    carry = jax.lax.while_loop(goes_on, body, (span[0], carry))[1]
+    return carry, jnp.asarray(converged(carry.state) if converged else False)

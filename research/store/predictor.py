@@ -1,0 +1,103 @@
+"""A member's `predict` as a stored program, so that using it needs none of the code behind it."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import jax
+import numpy as np
+from flax import serialization, traverse_util
+
+from research.data import batches
+from research.data.images.encoded import in_memory
+from research.errors import InputError, unknown
+from research.kernels import compiler
+from research.store import arrays
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+class Predictor:
+    """Applies `function(traced values, arrays by path, x)` to any number of rows, a tile at a time.
+
+    `shapes` are those of its three arguments.
+    """
+
+    def __init__(self, function: Callable[..., Any], shapes: Any, names: Collection[str]):
+        self._function, self._shapes, self.names = function, shapes, list(names)
+        self._traced, _, self._x = shapes
+        self._call = jax.jit(self._pick, static_argnums=0, compiler_options=compiler.options())
+        self.row_shape: tuple[int, ...] = self._x.shape[1:]
+
+    @classmethod
+    def load(cls, serialised: bytes) -> "Predictor":
+        """From what `export` gave. This fails once JAX has dropped the version that wrote it."""
+        exported = jax.export.deserialize(bytearray(serialised))
+        shapes, _ = jax.tree.unflatten(exported.in_tree, exported.in_avals)
+        found = cls(
+            exported.call, shapes, jax.tree.unflatten(exported.out_tree, exported.out_avals)
+        )
+        with found._precision():
+            found._call.lower(tuple(found.names), *shapes)
+        return found
+
+    def __call__(
+        self,
+        values: dict[str, Any],
+        weights: arrays.Arrays,
+        x: np.ndarray,
+        scale: Callable[[np.ndarray], np.ndarray],
+        names: Collection[str] | None,
+    ) -> dict[str, np.ndarray]:
+        """The outputs of those names, given the member's values and its weights by path."""
+        traced = {key: np.array(float(values[key]), a.dtype) for key, a in self._traced.items()}
+        names = tuple(names or (name for name in self.names if "/" not in name))
+        for name in set(names) - set(self.names):
+            raise unknown("output", name, self.names)
+        tiles = []
+        with self._precision():
+            weights = jax.device_put(weights)
+            for rows in batches.tiles(len(x), self._x.shape[0]):
+                outputs = self._call(names, traced, weights, self._tile(x, rows, scale))
+                tiles.append(jax.device_get(outputs))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(x)], *tiles)
+
+    def fit_shape(self, x: np.ndarray) -> np.ndarray:
+        """Rows in the shape that training had. Flattened images are folded back."""
+        shape = self.row_shape
+        if x.shape[1:] not in (shape, (np.prod(shape),)):
+            raise InputError(
+                f"rows have shape {list(x.shape[1:])}, but training rows had {list(shape)}; "
+                "give an array of such rows, and for a single row write [row]"
+            )
+        return x if x.shape[1:] == shape else x.reshape(len(x), *shape)
+
+    def _precision(self) -> Any:
+        return jax.enable_x64(any(a.dtype.itemsize == 8 for a in jax.tree.leaves(self._shapes)))
+
+    def _tile(self, x: Any, rows: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]) -> Any:
+        # Each row once, since the last tile repeats one, which may have to be decoded.
+        tile = scale(in_memory(x[rows[0] : rows[-1] + 1]))
+        with np.errstate(over="ignore"):
+            tile = tile.astype(self._x.dtype)
+        if not (finite := np.isfinite(tile).reshape(len(tile), -1).all(axis=1)).all():
+            raise InputError(
+                f"row {rows[finite.argmin()]} (from 0) has a value too large to compute with; "
+                "correct it"
+            )
+        return tile[rows - rows[0]]
+
+    def _pick(self, names: tuple[str, ...], *arguments: Any) -> dict[str, Any]:
+        outputs = self._function(*arguments)
+        return {name: outputs[name] for name in names}
+
+
+def export(predict: Callable[..., Any], traced: Any, weights: Any, x: Any) -> bytes:
+    """Serialises `predict(traced, weights, x)`, given shapes. It takes its weights by path."""
+    flat = traverse_util.flatten_dict(serialization.to_state_dict(weights), sep="/")
+    shapes = {path: leaf for path, leaf in flat.items() if leaf is not None}
+
+    def predictor(traced: Any, by_path: dict[str, Any], x: Any) -> Any:
+        return predict(traced, arrays.like(weights, by_path), x)
+
+    exported = jax.export.export(jax.jit(predictor), platforms=PLATFORMS)(traced, shapes, x)
+    return bytes(exported.serialize())
