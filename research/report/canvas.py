@@ -10,30 +10,30 @@ from matplotlib.text import Text
 
 
 class PlainFigure(Figure):
-    """Reads none of its text as a formula, wherever and whenever that text was added.
+    """A figure that reads no text as a formula, wherever and whenever the text was added.
 
     Attributes:
-        note: what its caption must add, such as which rows it leaves out.
-        styled: gives the context in which it is drawn, whoever asks for that.
+        note: text to add to the caption, such as which rows are left out.
+        styled: makes the context that applies Ablax's style while the figure is drawn.
     """
 
     styled: Callable[[], AbstractContextManager[None]] = nullcontext
     note = ""
-    _is_settled = False
+    _is_frozen = False
 
     def draw(self, renderer: Any) -> None:
         with self.styled():
-            if not self._is_settled:
+            if not self._is_frozen:
                 self._make_plain()
             super().draw(renderer)
 
-    def settle(self) -> None:
-        """For one that is finished. Otherwise each save lays it out twice, and draws it twice."""
+    def freeze_layout(self) -> None:
+        """Lays out a finished figure once, so that saving it does not do so for each format."""
         self._make_plain()
         if engine := self.get_layout_engine():
             engine.execute(self)
             self.set_layout_engine(None)
-        self._is_settled = True
+        self._is_frozen = True
 
     def _make_plain(self) -> None:
         for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
@@ -46,7 +46,7 @@ class PlainFigure(Figure):
 
 
 def _label_plainly(axis: Any) -> None:
-    """A logarithmic axis labels its ticks with formulas by default."""
+    """Labels a logarithmic axis with plain numbers, where Matplotlib would use formulas."""
     low, high = sorted(axis.get_view_interval())
     if low > 0 and high / low < 400 and isinstance(axis.get_major_locator(), ticker.LogLocator):
         is_narrow = high / low < 4

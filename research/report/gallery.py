@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from research.report.results import Results
 
 _FILE = "records/pictures.zip"
+_VERSION = 2  # raise it when a picture changes, so that the next run draws stored ones again
 
 
 class Picture(NamedTuple):
@@ -36,16 +37,18 @@ class Gallery:
     """The pictures of one command.
 
     Attributes:
-        own: the experiment's.
-        learned: the pictures of one member.
-        members: that member's id, and then those of the other folds that they draw on.
-        command: the one that it belongs to.
+        own: the experiment's own figures.
+        learned: the pictures of what one member learned.
+        members: that member's id, and then the ids of its counterparts in other folds.
+        command: identifies the command that drew them.
+        version: of the code that drew them.
     """
 
     own: tuple[Picture, ...] = ()
     learned: tuple[Picture, ...] = ()
     members: tuple[str, ...] = ()
     command: str = ""
+    version: int = _VERSION
 
 
 def latest(workdir: Workdir) -> Gallery:
@@ -55,23 +58,23 @@ def latest(workdir: Workdir) -> Gallery:
 
 
 def update(results: "Results", figures: Iterable[Any], warn: Callable[[str], None]) -> Gallery:
-    """Draws a run's pictures, and keeps them in the workdir. The pictures of a member are drawn only once."""
+    """Draws a run's pictures and keeps them in the workdir. A member's are drawn only once."""
     from research.report import pictures
 
     workdir, own = results.comparison.tables.workdir, list[Picture]()
     for function in figures:
         with results.guarding(function), contextlib.suppress(NothingToDraw):
             picture = draw(function, results)
-            own.append(picture._replace(name=_unused(picture.name, own)))
+            own.append(picture._replace(name=_unique_name(picture.name, own)))
     found = Gallery(tuple(own), command=_command(workdir))
     try:
         member = pictures.best(results)
     except NothingToDraw:
         pass
     else:
-        others = [fellow.id for fellow in pictures.subject.fellows(results, member)]
+        others = [other.id for other in pictures.subject.in_each_fold(results, member)]
         members, before = tuple(dict.fromkeys([member.id, *others])), _read(workdir)
-        if before.members == members and before.learned:
+        if before.members == members and before.learned and before.version == _VERSION:
             learned = before.learned
         else:
             learned = tuple(draw_those_that_suit(pictures.ALL, warn, results, member))
@@ -81,7 +84,7 @@ def update(results: "Results", figures: Iterable[Any], warn: Callable[[str], Non
 
 
 def draw(function: Any, *arguments: Any) -> Picture:
-    """It is named for the function, and captioned by the first line of its docstring."""
+    """Calls a figure's function. Its name and its docstring's first line label the picture."""
     from matplotlib.figure import Figure
 
     with style.drawing():
@@ -99,7 +102,7 @@ def draw(function: Any, *arguments: Any) -> Picture:
 def draw_those_that_suit(
     functions: Iterable[Any], warn: Callable[[str], None], *arguments: Any
 ) -> list[Picture]:
-    """Nobody asked for these, so one that fails is mentioned, and fails nothing else."""
+    """Draws the general figures that apply. One that fails gives a warning, and is left out."""
     drawn = []
     for function in functions:
         try:
@@ -114,14 +117,14 @@ def draw_those_that_suit(
 
 
 def _attribute(function: Any, name: str) -> str | None:
-    """A partial function's own, if it was given one, or else that of the function inside."""
+    """Reads a function's attribute, looking inside a `functools.partial` that lacks it."""
     while isinstance(function, functools.partial) and name not in vars(function):
         function = function.func
     return getattr(function, name, None)
 
 
-def _unused(name: str, others: list[Picture]) -> str:
-    names = (name + f"_{number}" * (number > 1) for number in range(1, len(others) + 2))
+def _unique_name(name: str, others: list[Picture]) -> str:
+    names = [name, *(f"{name}_{number}" for number in range(2, len(others) + 2))]
     return next(name for name in names if all(name != other.name for other in others))
 
 
@@ -130,7 +133,11 @@ def _command(workdir: Workdir) -> str:
 
 
 def _write(workdir: Workdir, gallery: Gallery) -> None:
-    index: dict[str, Any] = {"members": gallery.members, "command": gallery.command}
+    index: dict[str, Any] = {
+        "members": gallery.members,
+        "command": gallery.command,
+        "version": gallery.version,
+    }
     with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
         for kind in ("own", "learned"):
             index[kind] = {picture.name: picture.caption for picture in getattr(gallery, kind)}
@@ -154,6 +161,8 @@ def _read(workdir: Workdir) -> Gallery:
             )
             for kind in ("own", "learned")
         )
-        return Gallery(own, learned, tuple(index["members"]), index["command"])
+        return Gallery(
+            own, learned, tuple(index["members"]), index["command"], index.get("version", 1)
+        )
     except (OSError, ValueError, KeyError, zipfile.BadZipFile):
         return Gallery()  # the next run draws them again

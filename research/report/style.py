@@ -68,7 +68,7 @@ def series(index: int, marker: bool = True) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def drawing() -> Iterator[None]:
-    """Matplotlib has this style inside, and is as it was afterwards. It is a decorator too."""
+    """A context, or a decorator, that applies this style and then restores Matplotlib's own."""
     import matplotlib
     from matplotlib.rcsetup import cycler
 
@@ -82,7 +82,7 @@ def drawing() -> Iterator[None]:
 def figure(
     rows: int = 1, columns: int = 1, size: tuple[float, float] | None = None, **options: Any
 ) -> tuple["PlainFigure", Any]:
-    """A figure and its axes, as from `pyplot.subplots`, to which `options` are the same.
+    """Makes a figure and its axes as `pyplot.subplots` does, and takes the same `options`.
 
     `size` is in inches. No text in it is read as a formula, so write λ and not $\\lambda$.
     """
@@ -148,7 +148,7 @@ def render(made: "Figure") -> dict[str, bytes]:
 
     FigureCanvasAgg(made)
     if isinstance(made, PlainFigure):
-        made.settle()
+        made.freeze_layout()
     png, pdf = io.BytesIO(), io.BytesIO()
     made.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
     made.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
@@ -160,7 +160,7 @@ _BESIDE: dict[str, Any] = {"ha": "right", "va": "center", "textcoords": "offset 
 
 
 def _shades(images: np.ndarray, scale: str | tuple[float, float]) -> np.ndarray:
-    """[n, height, width, 1 or 3], from 0 to 1."""
+    """Scales images to lie from 0 to 1, with the shape [n, height, width, 1 or 3]."""
     images = np.nan_to_num(images[..., None] if images.ndim == 3 else images)
     if images.shape[-1] not in (1, 3):
         images = images.mean(axis=-1, keepdims=True)
@@ -177,7 +177,7 @@ def _shades(images: np.ndarray, scale: str | tuple[float, float]) -> np.ndarray:
 
 @functools.cache
 def _fonts() -> list[str]:
-    """Matplotlib's own font has no Chinese, Japanese or Korean."""
+    """The fonts to use: Matplotlib's own, then installed ones with Chinese, Japanese and Korean."""
     from matplotlib import font_manager
 
     installed = font_manager.get_font_names()

@@ -15,12 +15,18 @@ from research.store.records import Stored
 
 
 def write(tables: Tables, warn: Callable[[str], None] = print) -> None:
-    contents, names = {}, [_safe(wording.setting(tables.labels, r)) for r in tables.labels.index]
+    contents, names = (
+        {},
+        [_folder_name(wording.setting(tables.labels, r)) for r in tables.labels.index],
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for row in tables.rows:
             if row.stored and row.stored.member.curve.get("step"):
-                words = [names[row.setting]] * bool(tables.labels.shape[1]) + [f"seed={row.seed}"]
-                words += [f"fold={row.fold}"] * (row.fold is not None) + [row.id]
+                words = [names[row.setting]] if tables.labels.shape[1] else []
+                words.append(f"seed={row.seed}")
+                if row.fold is not None:
+                    words.append(f"fold={row.fold}")
+                words.append(row.id)
                 events = _events(row.stored.member.curve, _time(tables, row.stored), scratch)
                 contents[f"{','.join(words)}/events.out.tfevents.ablax"] = events
     if not contents:
@@ -46,13 +52,13 @@ def _events(curve: dict[str, list[Any]], time: float, scratch: str) -> bytes:
 
 
 def _time(tables: Tables, stored: Stored) -> float:
-    """Steps are not timed, so all get the start of the command that trained the member."""
+    """When the command that trained the member began. Steps are not timed, so all get this."""
     # A command may have begun since `commands` were read.
     started = tables.workdir.commands[: stored.wave.command + 1][-1].started
     return datetime.datetime.fromisoformat(started).timestamp()
 
 
-def _safe(name: str) -> str:
+def _folder_name(name: str) -> str:
     return (
         re.sub(r"[^\w.=,+\[\]-]", "_", name.replace(" ", ","))
         .encode()[:160]

@@ -10,9 +10,9 @@ from research.report import selection, style, wording
 from research.report.figures.view import (
     NothingToDraw,
     View,
-    canvas,
+    figure_and_axes,
     is_numeric,
-    scale_metric,
+    share_scale,
     spans_decades,
 )
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 MAX_LINES, MAX_PANELS = 7, 9
 _MAX_MARKED = 30
-_PROFILE = (
+_BEST_NOTE = (
     "Where grey points show every setting, colour marks the best by validation at each value."
 )
 
@@ -49,8 +49,9 @@ def against(
     """
     view = View(source, where)
     metrics = list(map(view.metric, [metric] if isinstance(metric, str) else metric or [""]))
-    figure, axes = canvas(axes)
-    notes = _draw(view, axes, key, metrics, [by] if isinstance(by, str) else by, log)
+    figure, axes = figure_and_axes(axes)
+    means, notes = _draw_panel(view, axes, key, metrics, [by] if isinstance(by, str) else by)
+    share_scale([axes], metrics[0], means, log)
     figure.note = " ".join(notes)
     return figure
 
@@ -76,43 +77,51 @@ def tuning(source: "Source") -> "Figure":
 
 
 def _panels(view: View, keys: list[str], metric: str) -> "Figure":
+    """Draws the metric against each key, in panels that share their vertical scale."""
     if not keys:
         raise NothingToDraw("the table has no axis")
-    shown, notes = keys[:MAX_PANELS], []
+    shown, means, notes = keys[:MAX_PANELS], [], []
     columns = len(shown) if len(shown) <= 4 else 3
     rows = -(-len(shown) // columns)
     size = (style.COLUMN if columns == 1 else style.PAGE, rows * (2.0 if columns > 3 else 2.4))
-    figure, grid = style.figure(rows, columns, size, squeeze=False)
+    figure, grid = style.figure(rows, columns, size, squeeze=False, sharey=True)
     for index, axes in enumerate(grid.flat):
         if index >= len(shown):
             axes.remove()
             continue
         # Lines between categories would mean nothing, and a legend a panel leaves no room.
         has_lines = columns < 3 or (columns == 3 and is_numeric(view.values(shown[index])))
-        notes += _draw(view, axes, shown[index], [metric], None if has_lines else [], None, columns)
+        by = None if has_lines else list[str]()
+        own_means, own_notes = _draw_panel(view, axes, shown[index], [metric], by, columns)
+        means += own_means
+        notes += own_notes
         if index % columns:
             axes.set_ylabel("")
-    notes += [f"These are the first {len(shown)} of {len(keys)} axes."] * (shown != keys)
+    share_scale(figure.axes, metric, means, None)
+    if shown != keys:
+        notes.append(f"These are the first {len(shown)} of {len(keys)} axes.")
     figure.note = " ".join(dict.fromkeys(notes))
     return figure
 
 
-def _draw(
+def _draw_panel(
     view: View,
     axes: Any,
     key: str,
     metrics: list[str],
     by: Sequence[str] | None,
-    log: bool | None,
     panels: int = 1,
-) -> list[str]:
-    """Gives the notes that the caption needs."""
+) -> tuple[list[float], list[str]]:
+    """Draws the metrics against one key, in one of `panels` that stand side by side.
+
+    Returns the means that were drawn, and the notes that the caption needs.
+    """
     values, cells = view.values(key), view.labels[key].to_numpy()
     rows = view.rows[view.labels[key].iloc[view.rows].notna()]
     if view.changes is not view.labels:  # varied one at a time, so the rest keep their defaults
         rows = rows[view.changes.drop(columns=key).iloc[rows].isna().all(axis=1)]
-    place_of = _place(axes, key, values, panels)
-    heading, lines = _lines(view, rows, key, by, MAX_LINES // len(metrics))
+    place_of = _set_horizontal_axis(axes, key, values, panels)
+    heading, lines = _rows_by_line(view, rows, key, by, MAX_LINES // len(metrics))
     is_joined, count = is_numeric(values), len(lines) * len(metrics)
     handles, names, means, notes = list[Any](), [], [], []
     for metric in metrics:
@@ -123,17 +132,17 @@ def _draw(
             picked, look = [best[v] for v in values if v in best], style.series(len(handles))
             if len(picked) < len(members):
                 places = [place_of[cell] for cell in cells[members]]
-                axes.plot(places, mean[members], rasterized=len(members) > 500, **_EVERY)
+                axes.plot(places, mean[members], rasterized=len(members) > 500, **_GREY_POINTS)
                 if not view.comparison.ranking:
                     continue
-                notes.append(_PROFILE)
+                notes.append(_BEST_NOTE)
             shift = 0 if is_joined else (len(handles) - (count - 1) / 2) * min(0.6 / count, 0.15)
             x = np.array([place_of[cells[row]] for row in picked]) + shift
-            handles.append(_line(axes, x, mean[picked], ci[picked], look, is_joined))
-            names.append(", ".join(filter(None, [name, wording.name(metric) * (len(metrics) > 1)])))
+            handles.append(_draw_line(axes, x, mean[picked], ci[picked], look, is_joined))
+            words = [name, wording.name(metric)] if len(metrics) > 1 else [name]
+            names.append(", ".join(filter(None, words)))
             if np.isfinite(ci[picked]).any():
-                notes.insert(0, f"Means over {view.over}, with 95% intervals.")
-    scale_metric(axes, metrics[0], means, log)
+                notes.insert(0, f"Means over {view.averaged_over}, with 95% intervals.")
     stems = {wording.split(metric)[1] for metric in metrics}
     title = metrics[0] if len(metrics) == 1 else stems.pop() if len(stems) == 1 else ""
     axes.set_ylabel(wording.title(title))
@@ -141,18 +150,23 @@ def _draw(
         # Above the axes, since no place inside is sure to be free.
         across = max(1, min(len(names), 62 // max(panels, 1) // (max(map(len, names)) + 6)))
         across = max(across, 2 if panels <= 3 and max(map(len, names)) < 15 else 1)
-        axes.legend(handles, names, title=heading, ncols=min(across, 4), **_ABOVE)
-    return list(dict.fromkeys(notes))
+        axes.legend(handles, names, title=heading, ncols=min(across, 4), **_LEGEND_ABOVE)
+    return means, list(dict.fromkeys(notes))
 
 
-_EVERY = {"linestyle": "", "marker": ".", "color": "#B4B4B4", "markersize": 4}
-_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "columnspacing": 1, "borderpad": 0}
+_GREY_POINTS = {"linestyle": "", "marker": ".", "color": "#B4B4B4", "markersize": 4}
+_LEGEND_ABOVE = {
+    "loc": "lower center",
+    "bbox_to_anchor": (0.5, 1),
+    "columnspacing": 1,
+    "borderpad": 0,
+}
 
 
-def _lines(
+def _rows_by_line(
     view: View, rows: np.ndarray, key: str, by: Sequence[str] | None, limit: int
 ) -> tuple[str, list[tuple[str, np.ndarray]]]:
-    """The legend's heading, and each line's name and rows."""
+    """Divides the rows among lines. Returns the legend's heading, and each line's name and rows."""
     for name in by or ():
         view.values(name)
     labels = view.labels.iloc[rows]
@@ -166,7 +180,7 @@ def _lines(
     return heading, [(name, rows[kinds == kind]) for kind, name in enumerate(names)]
 
 
-def _place(axes: Any, key: str, values: list[Any], panels: int) -> dict[Any, float]:
+def _set_horizontal_axis(axes: Any, key: str, values: list[Any], panels: int) -> dict[Any, float]:
     """Sets up the horizontal axis, and gives the place of each value on it."""
     axes.set_xlabel(wording.clip(key, 32))
     room = 44 if panels < 3 else 80 // panels  # characters that fit side by side
@@ -192,7 +206,7 @@ def _place(axes: Any, key: str, values: list[Any], panels: int) -> dict[Any, flo
     return {value: place for place, value in enumerate(values)}
 
 
-def _line(
+def _draw_line(
     axes: Any, x: np.ndarray, mean: np.ndarray, ci: np.ndarray, look: dict[str, Any], joined: bool
 ) -> Any:
     if joined and len(x) > _MAX_MARKED:

@@ -6,7 +6,7 @@ import numpy as np
 
 from research.claims import Where
 from research.report import statistics, style, wording
-from research.report.figures.view import NothingToDraw, View, canvas
+from research.report.figures.view import NothingToDraw, View, figure_and_axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,7 +32,7 @@ def effects(
     bases = np.unique(baselines[rows])
     heading, names = wording.legend(view.changes.iloc[[*rows, *bases]])
     width = style.COLUMN + 0.06 * max(max(map(len, names)) - 12, 0)
-    figure, axes = canvas(axes, size=(width, 0.85 + 0.17 * len(rows)))
+    figure, axes = figure_and_axes(axes, size=(width, 0.85 + 0.17 * len(rows)))
     mean, ci = (values[rows] * wording.factor(metric) for values in found[:2])
     places, is_clear = np.arange(len(rows)), p[rows] < statistics.ALPHA
     axes.axvline(0, color=style.GREY, linewidth=0.6)
@@ -45,11 +45,13 @@ def effects(
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.annotate(heading, (0, 1), (-3.5, 1), "axes fraction", "offset points", **_HEADING)
-    unit = " (points)" * (wording.factor(metric) > 1)
+    unit = " (points)" if wording.factor(metric) > 1 else ""
     axes.set_xlabel(f"difference in {wording.name(metric)}{unit}")
-    notes = [f"The baseline is {wording.setting(view.changes, bases[0])}."] * (len(bases) == 1)
+    notes = []
+    if len(bases) == 1:
+        notes.append(f"The baseline is {wording.setting(view.changes, bases[0])}.")
     if np.isfinite(ci).any():
-        notes.append(f"Bars are 95% intervals, paired over {view.over}, each taken alone.")
+        notes.append(f"Bars are 95% intervals, paired over {view.averaged_over}, each taken alone.")
         notes.append("A filled point has p < 0.05 after Holm's correction.")
     if np.isnan(ci).any():
         notes.append("A point with no bar is untested, since a test takes two seeds or folds.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from research.claims import Where
 from research.report import style, wording
-from research.report.figures.view import NothingToDraw, View, canvas, spans_decades
+from research.report.figures.view import NothingToDraw, View, figure_and_axes, spans_decades
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,12 +28,12 @@ def heat_map(
 ) -> "Figure":
     """The metric's mean against two axes.
 
-    The default is the table's only two. Any other key takes its best value by validation.
+    By default those are the table's two keys. Any other key takes its best value by validation.
     """
     view = View(source, where)
     metric = view.metric(metric)
     if not (x and y):
-        x, y = _only_two(view, x, y)
+        x, y = _default_axes(view, x, y)
     across, down = view.values(x), view.values(y)
     column_of, row_of = ({v: place for place, v in enumerate(vs)} for vs in (across, down))
     rows = view.rows[view.labels[[x, y]].iloc[view.rows].notna().all(axis=1)]
@@ -49,21 +49,25 @@ def heat_map(
     if not np.isfinite(grid).any():
         raise NothingToDraw(f"no row with both {x} and {y} has a result")
     size = (np.clip(1.8 + 0.42 * len(across), 3.4, 6), np.clip(0.9 + 0.28 * len(down), 1.9, 4))
-    figure, axes = canvas(axes, size=size)
+    figure, axes = figure_and_axes(axes, size=size)
     image = axes.imshow(
         grid, norm="log" if spans_decades(grid) else None, aspect="auto", interpolation="none"
     )
     write_cells(axes, image, texts)
     label_cells(axes, across, down, _MAX_TICKS)
     axes.set(xlabel=wording.clip(x, 32), ylabel=wording.clip(y, 32))
-    figure.colorbar(image, ax=axes, label=wording.title(metric)).info.set_visible(False)
-    notes = ["Other keys have their best values by validation."] * (len(cells) < len(rows))
-    figure.note = " ".join(notes + ["A blank cell has no result."] * bool(np.isnan(grid).any()))
+    figure.colorbar(image, ax=axes, label=wording.title(metric)).outline.set_visible(False)
+    notes = []
+    if len(cells) < len(rows):
+        notes.append("Other keys have their best values by validation.")
+    if np.isnan(grid).any():
+        notes.append("A blank cell has no result.")
+    figure.note = " ".join(notes)
     return figure
 
 
 def write_cells(axes: Any, image: Any, texts: dict[tuple[int, int], str], size: float = 7) -> None:
-    """Text in the cells of an image, in black or white, whichever shows."""
+    """Writes text in the cells of an image, in black or white, whichever is more legible."""
     colours = image.to_rgba(image.get_array())
     is_light = (colours[..., :3] @ [0.3, 0.6, 0.1] > 0.5) | (colours[..., 3] == 0)
     for (row, column), text in texts.items():
@@ -72,7 +76,7 @@ def write_cells(axes: Any, image: Any, texts: dict[tuple[int, int], str], size: 
 
 
 def label_cells(axes: Any, across: Sequence[Any], down: Sequence[Any], limit: int) -> None:
-    """At most `limit` ticks each way."""
+    """Labels the columns and rows of an image, with at most `limit` ticks on each axis."""
     for axis, values in [(axes.xaxis, across), (axes.yaxis, down)]:
         every = -(-len(values) // limit)
         names = [wording.clip(wording.value(value), 20) for value in values[::every]]
@@ -86,7 +90,8 @@ def label_cells(axes: Any, across: Sequence[Any], down: Sequence[Any], limit: in
 _CENTRED = {"ha": "center", "va": "center", "in_layout": False}
 
 
-def _only_two(view: View, x: str | None, y: str | None) -> tuple[str, str]:
+def _default_axes(view: View, x: str | None, y: str | None) -> tuple[str, str]:
+    """Fills in `x` and `y` from a table of two keys. The key with more values runs across."""
     if len(view.keys) != 2:
         raise NothingToDraw("the table has not exactly two axes; name them as x and y")
     cells = np.prod([len(view.values(key)) for key in view.keys])

@@ -1,4 +1,4 @@
-"""What the figures of a table share: their rows, their metric and their scales."""
+"""What the figures of a study's table share: their rows, their metric and their scales."""
 
 import math
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class NothingToDraw(InputError):
 
 
 class View:
-    """Some rows of a study's table."""
+    """The rows of a study's table that a figure shows: those that match `where`."""
 
     def __init__(self, source: "Source", where: Where | None = None):
         self.comparison: Comparison = getattr(source, "comparison", source)  # type: ignore[arg-type]
@@ -34,7 +34,7 @@ class View:
 
     @property
     def keys(self) -> list[str]:
-        """Those that take more than one value."""
+        """The keys that take more than one value in these rows."""
         return [key for key, n in self.labels.iloc[self.rows].nunique().items() if n > 1]
 
     def metric(self, asked: str | None) -> str:
@@ -48,7 +48,7 @@ class View:
         return mean * wording.factor(metric), ci * wording.factor(metric)
 
     def ranked(self, rows: Sequence[int] | np.ndarray) -> list[int]:
-        """Best first by validation, and then those that it cannot rank."""
+        """Sorts rows from best to worst by validation. Rows with no validation score come last."""
         wanted = set(map(int, rows))
         return [row for row in dict.fromkeys([*self.comparison.ranking, *rows]) if row in wanted]
 
@@ -59,13 +59,18 @@ class View:
         values = list(self.labels[key].iloc[self.rows].dropna().unique())
         return sorted(values) if is_numeric(values) else values
 
+    def spread(self, rows: Sequence[int], limit: int) -> list[int]:
+        """Picks at most `limit` rows, evenly from the best to the worst, in the table's order."""
+        ranked = self.ranked(rows)
+        return sorted({ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, limit)})
+
     @property
-    def over(self) -> str:
+    def averaged_over(self) -> str:
         return "folds" if self.comparison.has_folds else "seeds"
 
 
-def canvas(axes: Any, **options: Any) -> tuple[Any, Any]:
-    """The caller's axes, or new ones."""
+def figure_and_axes(axes: Any, **options: Any) -> tuple[Any, Any]:
+    """Returns `axes` with their figure, or makes a figure from `options` if `axes` is None."""
     return style.figure(**options) if axes is None else (axes.get_figure(root=True), axes)
 
 
@@ -74,21 +79,28 @@ def is_numeric(values: Sequence[Any]) -> bool:
 
 
 def spans_decades(values: Any, ratio: float = 30) -> bool:
-    """Whether they are better seen on a logarithmic scale."""
+    """Whether the values are positive and far enough apart to need a logarithmic scale."""
     known = np.asarray(values, float)
     known = known[np.isfinite(known)]
     return bool(known.size and known.min() > 0 and known.max() > ratio * known.min())
 
 
-def scale_metric(axes: Any, metric: str, means: Any, log: bool | None) -> None:
-    """Sets the vertical scale. An interval may reach past what the metric can be, and is cut."""
+def share_scale(panels: Sequence[Any], metric: str, means: Any, log: bool | None) -> None:
+    """Gives the panels of one metric the same vertical scale, which covers all their `means`.
+
+    An interval that reaches past what the metric can be is cut off.
+    """
     known = np.asarray(means, float)
     known = known[np.isfinite(known)]
-    low, high = axes.get_ylim()
-    if (spans_decades(known) if log is None else log) and (known > 0).any():
-        axes.set_yscale("log")
+    limits = [axes.get_ylim() for axes in panels]
+    low, high = np.min(limits), np.max(limits)
+    is_log = (spans_decades(known) if log is None else log) and (known > 0).any()
+    if is_log:
         low, high = known[known > 0].min() / 1.8, min(high, known.max() * 1.8)
         high = max(high, known.max() * 1.2)
     elif wording.factor(metric) > 1 and ((known >= 0) & (known <= 100)).all():
         low, high = max(low, -0.02 * min(high, 100)), min(high, 102)
-    axes.set_ylim(low, high)
+    for axes in panels:
+        if is_log:
+            axes.set_yscale("log")
+        axes.set_ylim(low, high)

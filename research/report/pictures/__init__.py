@@ -1,7 +1,7 @@
-"""Pictures of what one member learned. Which of them suit it goes by what it has, not its method.
+"""Pictures of what one member learned, chosen by its weights and outputs and not by its method.
 
-Each takes the `Results` and a member, by default the best, and raises `NothingToDraw` if that
-member lacks what it shows. None predicts more than a few thousand rows.
+Each picture takes the `Results` and a member, by default the best, and raises `NothingToDraw` if
+that member lacks what it shows. None predicts more than a few thousand rows.
 """
 
 from research.report.pictures.fits import boundary, fitted_curve, predictions

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from research.report import style, wording
-from research.report.figures.view import canvas
+from research.report.figures.view import figure_and_axes
 from research.report.pictures import subject
 from research.report.pictures.subject import best, gives, require
 
@@ -23,7 +23,7 @@ _MAX_VALUES = 2**21  # of the inputs that are predicted for one picture
 
 @style.drawing()
 def boundary(results: "Results", member: "Trained | None" = None, axes: Any = None) -> "Figure":
-    """What it predicts all over the plane of the two features, with training rows."""
+    """The model's predictions over the plane of the two features, with training rows."""
     member = member or best(results)
     data = results.data(member)
     require(data.rows["train"].x.shape[1:] == (2,), "two input features")
@@ -36,7 +36,7 @@ def boundary(results: "Results", member: "Trained | None" = None, axes: Any = No
     groups = y if is_classifier else found[GRID**2 :]
     across, down = points.transpose(2, 0, 1)
     require(len(np.union1d(regions, groups)) <= 30, "at most 30 classes or clusters")
-    figure, panel = canvas(axes, size=(style.COLUMN, 3.0))
+    figure, panel = figure_and_axes(axes, size=(style.COLUMN, 3.0))
     for group in np.union1d(regions, groups):
         look = style.series(group) | {"linestyle": "", "markersize": 2.5}
         if (inside := regions == group).any():
@@ -90,7 +90,7 @@ def predictions(results: "Results", member: "Trained | None" = None) -> "Figure"
     axes.plot(actual, found, "o", color=style.COLOURS[0], alpha=0.6, markeredgewidth=0)
     target = _target(data)
     axes.set(xlim=ends, ylim=ends, xlabel=f"actual {target}", ylabel=f"predicted {target}")
-    some = f" of the {len(rows.x):,}" * (len(x) < len(rows.x))
+    some = f" of the {len(rows.x):,}" if len(x) < len(rows.x) else ""
     figure.note = f"These are {len(x):,}{some} {split} rows."
     return figure
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 MAX_TILES = 64
 _MAX_PIXELS = 2**20  # of all the tiles of a picture, so that the page stays light
 _NOTES = {
-    "axes": "The axes that it projects onto, in order. Mid grey is zero.",
-    "centres": "The centres of its clusters.",
+    "axes": "The axes that the data is projected onto, in order. Mid grey is zero.",
+    "centres": "The centres of the clusters.",
     "w": "The linear weights of each output. Mid grey is zero.",
 }
 
@@ -28,7 +28,7 @@ _NOTES = {
 def filters(
     results: "Results", member: "Trained | None" = None, limit: int = MAX_TILES
 ) -> "Figure":
-    """What it learned, as images."""
+    """The learned weights, as images."""
     from research.store import arrays
     from research.store.trained import SAMPLE
 
@@ -46,7 +46,7 @@ def filters(
     )
     require(path, "weights that have the shape of an image")
     images, kind = found[path], path.rpartition("/")[2]
-    shown = images[: _room(images.shape[1:], limit)]
+    shown = images[: _tiles_that_fit(images.shape[1:], limit)]
     if kind == "centres":
         figure = style.tiles(data.scaler.undo(shown))
     else:
@@ -57,40 +57,46 @@ def filters(
     figure.note = _NOTES.get(
         kind, f"Each is the weights of one unit, in {layer}. Mid grey is zero."
     )
-    figure.note += f" These are the first {len(shown)} of {len(images):,}." * (
-        len(shown) < len(images)
-    )
+    if len(shown) < len(images):
+        figure.note += f" These are the first {len(shown)} of {len(images):,}."
     return figure
 
 
 def reconstructions(
     results: "Results", member: "Trained | None" = None, count: int = 10
 ) -> "Figure":
-    """Images, and its reconstructions of them."""
+    """Images, and the model's reconstructions of them on the same grey scale."""
     member = member or best(results)
     require(gives(member, "reconstruction") and member.first is member, "reconstructions")
     data = results.data(member)
     split, rows = subject.held_out(data)
-    x, _ = subject.spread(rows, _room(image_shape(data), 2 * count) // 2)
+    shape = image_shape(data)
+    candidates, _ = subject.spread(rows, _tiles_that_fit(shape, 40 * count))
+    visible = candidates[_has_contrast(candidates)]
+    count = min(_tiles_that_fit(shape, 2 * count) // 2, len(visible))
+    x = visible[np.linspace(0, len(visible) - 1, count).round().astype(int)]
     rebuilt = member.of_prepared(x, ["reconstruction"])["reconstruction"].reshape(x.shape)
-    return style.tiles(
+    figure = style.tiles(
         np.concatenate([x, rebuilt]),
         len(x),
         scale=(x.min(), x.max()),
         row_labels=[f"{split} image", "reconstruction"],
     )
+    if len(visible) < len(candidates):
+        figure.note = "Images that are nearly blank are passed over."
+    return figure
 
 
 @style.drawing()
 def samples(results: "Results", member: "Trained | None" = None, count: int = 60) -> "Figure":
-    """New rows that it generates, taken as they come."""
+    """New rows that the model generates. None is picked for its looks."""
     from research.store.trained import SAMPLE
 
     member = member or best(results)
     require(gives(member, SAMPLE) and member.first is member, "a generative method")
     data = results.data(member)
     if member.row_shape != (2,):
-        count = _room(image_shape(data), count)
+        count = _tiles_that_fit(image_shape(data), count)
         real, _ = subject.spread(data.rows["train"], count)
         return style.tiles(member.sample(count), 10, scale=(real.min(), real.max()))
     figure, axes = style.figure()
@@ -103,7 +109,10 @@ def samples(results: "Results", member: "Trained | None" = None, count: int = 60
 
 
 def _as_images(path: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """[n, height, width, channels], with no images if it does not act on the input's pixels."""
+    """Reshapes weights that act on the input's pixels to [n, height, width, channels].
+
+    Other weights give an empty array.
+    """
     kind, pixels = path.rpartition("/")[2], math.prod(shape)
     if kind in ("axes", "centres") and array.shape[1:] == (pixels,):
         return array.reshape(-1, *shape)
@@ -115,10 +124,19 @@ def _as_images(path: str, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarr
 
 
 def _depth(path: str, array: np.ndarray) -> tuple[object, ...]:
-    """Weights are stored by name, and a later layer can have as many inputs as there are pixels."""
+    """A sort key that puts the first layer first, judged by the weights' name.
+
+    Shapes cannot tell, since a later layer can have as many inputs as there are pixels.
+    """
     is_late = bool(re.search("dec|out|head|logit", path.lower()))
     return -array.ndim, is_late, [int(number) for number in re.findall(r"\d+", path)]
 
 
-def _room(shape: tuple[int, ...], limit: int) -> int:
+def _has_contrast(images: np.ndarray) -> np.ndarray:
+    """Whether each image would show on the grey scale of the strongest. Patches of sky do not."""
+    contrast = images.reshape(len(images), -1).std(axis=1)
+    return contrast >= np.quantile(contrast, 0.95) / 3
+
+
+def _tiles_that_fit(shape: tuple[int, ...], limit: int) -> int:
     return min(limit, max(_MAX_PIXELS // math.prod(shape), 4))

@@ -7,7 +7,6 @@ import numpy as np
 from research.claims import Where
 from research.report import wording
 from research.report.figures.view import NothingToDraw, View
-from research.store.records import MemberRecord
 
 if TYPE_CHECKING:
     from research.data.dataset import Dataset
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def best(results: "Results", where: Where | None = None) -> "Trained":
-    """The first member that did not diverge, of the best row by validation or else the first."""
+    """The first usable member of the best row by validation, or else of the first row."""
     from research.store.loading import MemberLoader
     from research.store.trained import Trained
 
@@ -31,13 +30,18 @@ def best(results: "Results", where: Where | None = None) -> "Trained":
     raise NothingToDraw("every member with those values diverged or failed")
 
 
-def fellows(results: "Results", member: "Trained") -> list[MemberRecord]:
-    """The records of the members with its row and its seed: itself, and those of other folds."""
-    rows, members = results.comparison.tables.rows, results.comparison.members
-    own = members["row"][[rows[position].id == member.id for position in members.index]]
-    alike = (rows[position] for position in members.index[members["row"].isin(own)])
-    found = [row.stored.member for row in alike if row.stored and row.seed == member.seed]
-    return found or [member.stored.member]
+def in_each_fold(results: "Results", member: "Trained") -> list["Trained"]:
+    """The members with the same row of the table and the same seed: one for each usable fold."""
+    from research.store.loading import MemberLoader
+    from research.store.trained import Trained
+
+    tables, members = results.comparison.tables, results.comparison.members
+    own = members["row"][[tables.rows[position].id == member.id for position in members.index]]
+    usable = members["row"].isin(own) & members["status"].isin(("ok", "not_converged"))
+    alike = (tables.rows[position] for position in members.index[usable])
+    stored = {row.id: row.stored for row in alike if row.stored and row.seed == member.seed}
+    loader = MemberLoader(tables.workdir)
+    return [Trained(one, loader) for one in stored.values()] or [member]
 
 
 def require(condition: Any, what: str) -> None:
@@ -56,7 +60,7 @@ def held_out(data: "Dataset") -> tuple[str, "Rows"]:
 
 
 def spread(rows: "Rows", limit: int) -> tuple[np.ndarray, np.ndarray]:
-    """x and y of at most that many, from all over, since a split may be sorted."""
+    """The x and y of at most `limit` rows, evenly spaced, since a split may be sorted."""
     from research.data.images.encoded import in_memory
 
     picked = np.linspace(0, len(rows.x) - 1, min(limit, len(rows.x))).round().astype(int)
