@@ -45,11 +45,14 @@ def apart() -> Timing:
 
 
 def overheads() -> Timing:
-    """Times the engine's own methods in a run. Logging is a review without its validation."""
+    """Times the engine's own methods in a run. Logging is a review without its validation.
+
+    Files are written in the background, so only the time that training waits counts.
+    """
     from research import run
-    from research.engine.evaluation import Evaluator
+    from research.engine.loaded import LoadedGroup
     from research.engine.loop import Loop
-    from research.engine.trainer import Trainer
+    from research.engine.training import Trainer
 
     spent: dict[str, list[float]] = collections.defaultdict(list)
     inside: list[str] = []
@@ -70,8 +73,8 @@ def overheads() -> Timing:
 
     watch(Loop, "save", "checkpoint")
     watch(Trainer, "_commit", "commit")
-    watch(Loop, "_review", "review")
-    watch(Evaluator, "__call__", "evaluation")
+    watch(Loop, "_review_if_due", "review")
+    watch(LoadedGroup, "score", "evaluation")
     options = {"seeds": SEEDS, "checkpoint_every": CHECKPOINT_EVERY, "report": False}
     seconds = best_of(1, lambda: run(*_study(12), quiet=True, **options))
     share = collections.defaultdict(float, {k: sum(times) / seconds for k, times in spent.items()})

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from harness import Timing, best_of, sized
 
-from research.process import runtime
+from research.process.machine import cores
 
 IS_CPU = harness.device() == "cpu"
 # A GPU's call returns early, so several are queued before waiting.
@@ -53,6 +53,6 @@ def rates() -> Timing:
         for name in ("jax", "torch", "scikit-learn")
         for one in list(importlib.metadata.distributions(name=name))[:1]
     ]
-    where = f"{runtime.cores()} cores" if IS_CPU else jax.devices()[0].device_kind
+    where = f"{cores()} cores" if IS_CPU else jax.devices()[0].device_kind
     said = f"{where}: {said}; {found['bandwidth'] / 1e9:,.0f} GB/s. {', '.join(versions)}."
     return Timing(0, said, found)

@@ -3,6 +3,7 @@
 python benchmarks/pod_scaling.py
 """
 
+import concurrent.futures
 import dataclasses
 import math
 import re
@@ -22,8 +23,9 @@ def costs() -> tuple[float, list[int]]:
     jax.config.update("jax_num_cpu_devices", DEVICES)
     from research import Data, Experiment, Supervised, Train
     from research.config import sweep
-    from research.engine import member, placement
+    from research.engine import placement, resolving
     from research.engine.program import Program
+    from research.engine.study import lanes_of
     from research.models.resnet import ResNet
 
     images = np.zeros((1000, 224, 224, 3), np.uint8), np.arange(1000)
@@ -33,8 +35,9 @@ def costs() -> tuple[float, list[int]]:
     resolved = resolving.resolve(Experiment(learner), sweep.Request())
     (group,) = resolved.groups
     placed = dataclasses.replace(placement.place(group, 1, DEVICES), form="plain")
-    shared = member.prepare(group.template, resolved.dataset(group).on_device(np.float32))
-    step = Program(group.template, ("loss",), placed, group.lanes(resolved.members), *shared).step
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        program = Program(group.info, placed, lanes_of(resolved.members), pool)
+    step = program.compiled["advance"].result()
     exchanges = re.findall(r"= (.*?) (all-\w+|reduce-scatter|collective-\w+)\(", step.as_text())
     shapes = [re.findall(r"\[([\d,]*)\]", result) for result, _ in exchanges]
     sizes = [sum(4 * math.prod(map(int, re.findall(r"\d+", s))) for s in one) for one in shapes]

@@ -4,7 +4,7 @@ Every side holds the data in memory, draws shuffled batches, and takes as many s
 optimiser. Its result is its parameter count, and its last batch's loss.
 """
 
-import functools
+import concurrent.futures
 import math
 import os
 from typing import Any
@@ -52,31 +52,28 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
     import jax
     import numpy as np
 
-    from research.engine import member, placement
-    from research.engine.program import Program
+    from research.engine import placement
+    from research.engine.program import BY_MEMBER
 
     study = resolve([*cases.words(case), "train.steps=1000000"], members)
     (group,) = study.groups
-    template, width = group.template, placement.width_for(group, members)
-    data = study.dataset(group).split("train", template.dtype)
-    data, common = member.prepare(template, jax.device_put(data))
-    # As in a run, copies fill up the wave, and their time counts.
-    lanes, place = group.lanes((study.members * 2)[:width]), placement.place(group, width)
+    width = placement.width_for(group, members)
     waves = math.ceil(members / width)
-    program = Program(template, group.info.logged, place, lanes, data, common)
-    lanes = program.distribute(lanes)
-    carry, done = program.start(lanes), 0
+    loaded, lanes = load(study, width)
+    program = loaded.program
+    carry, done = program.start(lanes, loaded.data), 0
 
     def advance(count: int) -> None:
         nonlocal carry, done
-        carry = jax.block_until_ready(program.advance(lanes, carry, done, done + count))[0]
+        carry = jax.block_until_ready(
+            program.advance(lanes, carry, loaded.data, done, done + count)
+        )[0]
         done += count
 
     advance(steps)
-    program._pool.shutdown(cancel_futures=True)  # evaluation may still be compiling
     seconds = best_of(REPEATS, lambda: advance(steps)) / steps * waves / members
     zeros = jax.tree.map(np.zeros_like, jax.device_get(carry.totals))
-    carry = carry._replace(totals=program.distribute(zeros))
+    carry = carry._replace(totals=program.put(zeros, BY_MEMBER))
     advance(1)
     loss = np.mean(next(total for name, total in carry.totals.items() if "loss" in name))
     parameters, memory = group.info.counts["parameters"], jax.devices()[0].memory_stats()
@@ -91,32 +88,55 @@ def ablax(case: Case, members: int, steps: int, xla_flags: str = "") -> Timing:
     )
 
 
-def resolve(words: list[str], seeds: int) -> Any:
-    from research.config import sweep
-    from research.process import runtime
+def fit(case: Case, axes: cases.Axes) -> Timing:
+    """A solver's compiled programs, from its first state to its predictions for the test rows."""
+    import jax
 
-    runtime.claim_cores()
-    return resolving.resolve(
-        catalogue.source_of(words[0]).experiment, sweep.Request(words[1:], seeds=seeds)
-    )
+    study = resolve(cases.words(case, axes), 1)
+    (group,), errors = study.groups, []
+    with group.template.precision():
+        loaded, lanes = load(study, len(study.members))
+        program, data = loaded.program, loaded.data
+
+        def work() -> None:
+            carry, _ = program.advance(
+                lanes, program.start(lanes, data), data, 0, group.budget.steps
+            )
+            weights = jax.block_until_ready(program.snapshot(lanes, carry, data).weights)
+            scores = loaded.score("test", lanes, weights, lambda: None)
+            errors[:] = [row["error"] for row in scores.metrics]
+
+        seconds = best_of(REPEATS, work)
+    return Timing(seconds, f"least test error {min(errors):.2%}")
+
+
+def resolve(words: list[str], seeds: int) -> Any:
+    from research import catalogue
+    from research.config.sweep import Request
+    from research.engine import resolving
+    from research.process import devices
+
+    devices.claim_cores()
+    experiment = catalogue.source_of(words[0]).experiment
+    return resolving.resolve(experiment, Request(words[1:], seeds=seeds))
+
+
+def load(study: Any, width: int) -> tuple[Any, Any]:
+    """The compiled program with its data, and a wave's lanes. As in a run, copies fill it up."""
+    from research.engine import placement
+    from research.engine.preparing import GroupLoader
+    from research.engine.program import BY_MEMBER, Program
+    from research.engine.study import lanes_of
+
+    (group,), lanes = study.groups, lanes_of((study.members * 2)[:width])
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        program = Program(group.info, placement.place(group, width), lanes, pool)
+    return GroupLoader(study, None).loaded(group, program), program.put(lanes, BY_MEMBER)
 
 
 def flops(study: Any) -> float:
     """Of the products in one member's step, in the plain form that wastes none on layout."""
-    import jax
-    import numpy as np
-    from jax.interpreters import partial_eval
-
-    from research.engine import member, tracing
-
-    group = study.members[0].group
-    lane = jax.tree.map(lambda stacked: stacked[0], group.lanes(study.members[:1]))
-    data = tracing.abstract(study.dataset(group).split("train", group.template.dtype))
-    data = jax.eval_shape(lambda data: member.prepare(group.template, data)[0], data)
-    state = jax.eval_shape(functools.partial(member.start, group.template, ()), lane, data).state
-    step = functools.partial(member.step, group.template)
-    jaxpr = jax.make_jaxpr(step)(lane, state, data, np.int32(0)).jaxpr
-    return sum(map(_flops, partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))[0].eqns))
+    return sum(map(_flops, study.members[0].group.info.step.jaxpr.eqns))
 
 
 def _flops(equation: Any) -> float:

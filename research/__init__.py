@@ -40,7 +40,7 @@ _HOMES = {
     "Data": "data.spec",
     "Experiment": "experiment",
     "InputError": "errors",
-    "Key": "keys",
+    "Key": "config.keys",
     "Learner": "learners.base",
     "Supervised": "learners.supervised",
     "Train": "learners.training",

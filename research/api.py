@@ -109,7 +109,7 @@ def load(
 
 @contextlib.contextmanager
 def keeping_tracebacks(workdir: str, reraise: bool = False) -> Iterator[None]:
-    """If a user's code fails before training, stores the traceback, or else raises its exception."""
+    """Stores the traceback if a user's code fails before training, or with `reraise` raises it."""
     try:
         yield
     except CodeError as error:

@@ -62,7 +62,7 @@ class Command:
 
 
 def execute(command: Command, progress: Progress) -> Comparison:
-    """Trains what the workdir lacks, and reports. The verdicts are in the workdir's last command."""
+    """Trains what the workdir lacks, and reports. Verdicts are in the workdir's last command."""
     experiment, options = command.source.experiment, command.options
     with Signals() as signals:
         # Resolve: read the data, trace the code, and find all bad input before anything is written.
@@ -140,7 +140,7 @@ def _provide(trainer: Trainer, wanted: list[Member], needing_weights: Collection
 def _stand_ins(
     study: Study, workdir: Workdir, reuse: bool, progress: Progress
 ) -> dict[Member, Stored]:
-    """Says which members are stored only with other data or code. Returns them if they are reused."""
+    """Says which members are stored only with other data or code, and gives any to be reused."""
     stale = plan.stale_versions(study.members, workdir)
     if stale:
         causes = dict.fromkeys(_what_changed(member, old) for member, old in stale.items())

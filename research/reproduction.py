@@ -41,8 +41,8 @@ def reproduce(*studies: api.Path, workdir: api.Path = "runs", quick: bool = Fals
         studies: shipped names or paths of `.py` files. The default is every shipped study.
 
     Raises:
-        InputError: at once for a name that is not found, and after the other studies for one that
-            has bad input. Its `table` then has their verdicts.
+        InputError: at once for a study that does not load, and after the other studies for one
+            that has bad input. Its `table` then has their verdicts.
     """
     rows: list[tuple[str, ...]] = []
     problems = []
@@ -52,6 +52,8 @@ def reproduce(*studies: api.Path, workdir: api.Path = "runs", quick: bool = Fals
             words = [f"studies/{w}" if f"studies/{w}" in shipped else str(w) for w in studies]
             names = _folder_names(words or shipped)
             root = Workdir(workdir).root
+            for word in list(names)[1:]:  # not after the hours that the others may take
+                _load(word)
         for word, name in names.items():
             own = os.path.join(workdir, f"{name}-quick" if quick else name)
             try:
@@ -75,14 +77,19 @@ def _folder_names(words: list[str]) -> dict[str, str]:
     return names
 
 
+def _load(word: str) -> catalogue.Source:
+    source = catalogue.source_of(word)
+    if not source.experiment.claims:
+        raise InputError(f"{word} makes no claims; add some, or use `ablax run {word}`")
+    return source
+
+
 def _verdicts(word: str, workdir: str, quick: bool) -> Iterator[Verdict]:
-    """The study is loaded only now, so that it has its own neighbouring modules while it runs."""
+    """The study is loaded now, so that it has its own neighbouring modules while it runs."""
     with api.keeping_tracebacks(workdir):
         with hosts.agreed():
-            source = catalogue.source_of(word)
+            source = _load(word)
         claims, progress = source.experiment.claims, Progress()
-        if not claims:
-            raise InputError(f"it makes no claims; add some, or use `ablax run {word}`")
         progress.say(f"== {source.name}")
         try:
             if not quick:

@@ -6,13 +6,17 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from etils import epath
 
 import research
-from research import catalogue, kernels
-from research.engine import loop, member, tracing
+from research import catalogue
+from research.engine import loop
 from research.errors import Stopped
 from research.kernels import forms
+from research.process.signals import Signals
 from research.store.checkpoints import Checkpoints
+from research.store.predictor import Predictor
+from research.store.writer import Writer
 
 pytestmark = pytest.mark.slow
 
@@ -33,66 +37,84 @@ def clueless_score(criterion, split):
     return None
 
 
-def lower_for_accelerators(self, lanes):
-    template, data = self._program.template, self._program._data
-    lane, state = jax.tree.map(
-        lambda a: jax.ShapeDtypeStruct(a.shape[1:], a.dtype), (lanes, self._program.carry.state)
-    )
-    step = jax.jit(functools.partial(member.step, template))
-    with kernels.use("plain"):
-        exported = jax.export.export(step, platforms=("tpu", "cuda"))(
-            lane, state, tracing.abstract(data), np.int32(0)
-        )
-    return exported.platforms
+def lower_for_accelerators(info):
+    shapes = [arg._aval for arg in jax.tree.leaves(info.step.staged.args_info)]
+    arguments, _ = jax.tree.unflatten(info.step.staged.in_tree, shapes)
+    step = jax.jit(info.functions.step)
+    return jax.export.export(step, platforms=("tpu", "cuda"))(*arguments).platforms
 
 
-def stop_and_resume(self, lanes, run):
+def stop_and_resume(fresh, checkpoints, run):
     """The same wave again: stopped after one step, and taken up from the files by a new loop."""
-
-    def fresh():
-        checkpoints = Checkpoints(self._checkpoints._folder)
-        parts = self._group, self._program, self._evaluate, checkpoints, self._signals
-        return loop.Loop(*parts, loop.Pace(checkpoint_every=1e9))
 
     def stop(share):
         raise Stopped
 
-    with pytest.raises(Stopped):
-        run(fresh(), lanes, stop)
-    assert fresh()._checkpoints.steps() == [1]
-    return run(fresh(), lanes, lambda share: None)
+    with Writer() as writer, pytest.raises(Stopped):
+        run(fresh(None), checkpoints, writer, Signals(), loop.Pace(1e9), stop)
+    assert checkpoints.steps() == [1]
+    resumed = fresh(checkpoints.latest())
+    with Writer() as writer:
+        run(resumed, checkpoints, writer, Signals(), loop.Pace(1e9), lambda share: None)
+    return resumed.finish()
 
 
 @pytest.mark.parametrize("name", BASELINES)
-def test_a_baseline_learns_fuses_resumes_and_lowers(name, monkeypatch):
+def test_a_baseline_learns_fuses_resumes_and_lowers(name, monkeypatch, tmp_path):
     waves, run = {}, loop.Loop.run
 
-    def observe(self, lanes, on_progress):
-        outcomes = run(self, lanes, on_progress)
-        resumed = stop_and_resume(self, lanes, run) if self._budget.steps else outcomes
-        waves[self._group] = self, outcomes, resumed, lower_for_accelerators(self, lanes)
-        return outcomes
+    def observe(self, *arguments):
+        run(self, *arguments)
+        fresh = functools.partial(loop.Loop, self._group, self._loaded, self._host_lanes)
+        if self._budget.steps:
+            checkpoints = Checkpoints(epath.Path(tmp_path, str(len(waves))))
+            np.testing.assert_equal(stop_and_resume(fresh, checkpoints, run), self.finish())
+        assert lower_for_accelerators(self._group.info) == ("tpu", "cuda")
+        waves[self._group] = self
 
     monkeypatch.setattr(loop.Loop, "run", observe)
     results = research.run(name, quick=True, seeds=2, workdir="w", quiet=True)
     assert (results["status"] == "ok").all()
     assert results["weights_sha256"].is_unique
-    for group, (wave, outcomes, resumed, platforms) in waves.items():
-        assert platforms == ("tpu", "cuda")
-        for unbroken, again in zip(outcomes, resumed, strict=True):
-            np.testing.assert_equal(vars(again), vars(unbroken))
+    stored = research.load("w", all=True)
+    for group, wave in waves.items():
         if group.upstream is None:
-            assert len(outcomes) == (2 if group.template.uses_seed else 1)
+            assert len(wave._host_lanes.keys) == (2 if group.template.uses_seed else 1)
 
-        criterion, first = wave._criterion, outcomes[0]
+        criterion = group.criterion
+        first = next(
+            one
+            for one in stored
+            if one.stored.wave.data == group.data_digest
+            and one.stored.wave.code == group.code_digest
+        )
         sign, score = (-1 if criterion.maximise else 1), first.metrics[f"val_{criterion.name}"]
-        clueless = clueless_score(criterion.name, wave._evaluate._splits["val"])
+        clueless = clueless_score(criterion.name, wave._loaded.splits["val"])
         if "val_pair_accuracy" in first.metrics:
             assert first.metrics["val_pair_accuracy"] > 0.6
         elif clueless is None or "val_mean_activation" in first.curve:
             assert sign * score < sign * first.curve[f"val_{criterion.name}"][0]
         else:
             assert score < 0.9 * clueless
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baselines_predictor_is_rebuilt_from_its_keys_once_it_expires(name, monkeypatch):
+    learner = catalogue.load(catalogue.find(name)).learner
+    words = ["train.steps=3", "data.limit=200"] if hasattr(learner, "train") else []
+    research.run(name, *words, quick=True, seeds=1, workdir="w", quiet=True)
+    (member,) = research.load("w")
+    x = np.random.default_rng(0).integers(0, 2, (3, *member.row_shape)) * 1.0
+    expected = member.of_prepared(x)
+
+    def refuse(serialised):
+        raise NotImplementedError("unsupported serialisation version")
+
+    monkeypatch.setattr(Predictor, "load", refuse)
+    found = research.load("w", experiment=name)[0].of_prepared(x)
+    jax.tree.map(
+        functools.partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4), found, expected
+    )
 
 
 def quick_run(name, *words, **flags):

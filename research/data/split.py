@@ -88,7 +88,7 @@ class Split(struct.PyTreeNode):
         return (x.astype(self.dtype) - self.shift) * self.gain if x.dtype == jnp.uint8 else x
 
     def describe(self) -> dict[str, Any]:
-        """As JSON: its arrays' shapes and types, and its other fields, without what a learner adds."""
+        """Its arrays' shapes and its other fields as JSON, without what a learner adds."""
         arrays = {name: getattr(self, name) for name in ("stored", "y", "shift", "gain", "queries")}
         shapes = {name: [a.shape, str(a.dtype)] for name, a in arrays.items() if a is not None}
         names = "task", "counts", "classes", "offset"

@@ -18,7 +18,7 @@ def size(tree: Any) -> int:
 
 
 def written(equation: Any) -> int:
-    """The bytes of every value that an equation computes, each once, which bounds its memory from above."""
+    """The bytes of every value that an equation computes, which bound its memory from above."""
     if inner := _inner(equation):
         stacked = _of(equation.outvars) if equation.primitive.name == "scan" else 0
         return stacked + sum(written(each) for jaxpr in inner for each in jaxpr.eqns)
@@ -26,7 +26,7 @@ def written(equation: Any) -> int:
 
 
 def work(jaxpr: Any) -> int:
-    """A number in rough proportion to a program's time: what each turn of each loop writes, or sums over."""
+    """The bytes that every turn of a program writes or sums over, which its time roughly follows."""
     total = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name

@@ -94,7 +94,7 @@ class Datasets:
         return self._infos[key]
 
     def load(self, info: DataInfo) -> Dataset:
-        """The very rows that were described. They may have to be read again, so they are checked."""
+        """The very rows that were described. They may be read again, so they are checked."""
         found = self._get(info.data, info.part)
         if found.full_digest != info.digest:
             source = info.data.source

@@ -63,14 +63,17 @@ def code_of(
     shared, predicting = _program_digest(share), _program_digest(predict)
     scoring = [_program_digest(examine), source_code.digest(template.summarise, template.criterion)]
     # Where validation decides when to stop, its code is code of training.
-    trained = [shared, *map(_program_digest, training), budget[:4], budget.patience and scoring]
+    stopping = [scoring, source_code.digest(template.warmup_steps)]
+    trained = [shared, *map(_program_digest, training), budget[:4], budget.patience and stopping]
     described = [
         template.splits,
         template.highlights,
         template.of_training,
         template.predicts_labels,
     ]
-    on_host = source_code.digest(template.explain, examining.summarise, examining.mistakes)
+    on_host = source_code.digest(
+        template.explain, template.has_blown_up, examining.summarise, examining.mistakes
+    )
     evaluation = digest(scoring, predicting, described, on_host)
     return Code(digest(trained), evaluation, shared, predicting)
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from research.config import keys
 from research.data.split import Fed
 from research.engine import steps, tracing
 from research.engine.loaded import LoadedGroup
@@ -66,7 +67,8 @@ class Loop:
         self._group, self._loaded, self._program = group, loaded, loaded.program
         self._budget, self._host_lanes = group.budget, lanes
         self._lanes = self._program.put(lanes, BY_MEMBER)
-        self._log = TrainingLog(len(lanes.keys), self._budget, group.criterion)
+        warmup = keys.replace(group.template, lanes.traced).warmup_steps()
+        self._log = TrainingLog(len(lanes.keys), self._budget, group.criterion, warmup)
         self._is_fed = tracing.fed_of(group.template, group.data.train) is not None
         self.step, self._reviewed = 0, 0
         self._carry = self._program.start(self._lanes, loaded.data)
@@ -183,7 +185,7 @@ class Loop:
         self._converged = transfer.fetch(jax.block_until_ready(converged))
 
     def _review_if_due(self, signals: Signals) -> bool:
-        """Logs the steps since the last review, and validates. Returns whether any member goes on."""
+        """Logs the latest steps, and validates. Returns whether any member goes on."""
         due = min(self._reviewed + self._budget.every, self._budget.steps)
         if self._reviewed < due == self.step:
             totals, counts = transfer.fetch((self._carry.totals, self._carry.steps))

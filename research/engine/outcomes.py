@@ -39,9 +39,9 @@ def measure(
         )
         metrics = _in_table_order(member.group, by_split) | ending.facts
         diverged_at = ending.diverged_at
-        if diverged_at is None and not steps.is_sane(
-            metrics.get("train_loss", 0), ending.first_loss
-        ):
+        is_sane = steps.is_sane(metrics.get("train_loss", 0), ending.first_loss)
+        is_sane = is_sane and not member.group.template.has_blown_up(metrics, loaded.splits)
+        if diverged_at is None and not is_sane:
             diverged_at = metrics.get("steps", 0)
         if diverged_at is not None:
             records.append(diverged(member, diverged_at, ending.curve))

@@ -19,8 +19,8 @@ class TrainingLog:
     A member that is done is frozen here: nothing about it changes, though its lane runs on.
     """
 
-    def __init__(self, width: int, budget: Budget, criterion: Criterion):
-        self._budget, self._criterion = budget, criterion
+    def __init__(self, width: int, budget: Budget, criterion: Criterion, warmup: Any):
+        self._budget, self._criterion, self._warmup = budget, criterion, warmup
         self.arrays: dict[str, Any] = {
             "status": np.full(width, RUNNING),
             "steps": np.zeros(width, int),
@@ -56,7 +56,8 @@ class TrainingLog:
             improved = active & ~diverged & self._improves(metrics)
             arrays["best"][improved] = self._scores(metrics)[improved]
             arrays["best_step"][improved] = steps[improved]
-            stalled = steps - arrays["best_step"] >= self._budget.patience * self._budget.every
+            waited = steps - np.maximum(arrays["best_step"], self._warmup)
+            stalled = waited >= self._budget.patience * self._budget.every
         arrays["status"][self.running & (converged | stalled)] = FINISHED
         arrays["status"][diverged] = DIVERGED
         return improved | diverged | (active & stalled & ~arrays["is_kept"])

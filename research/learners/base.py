@@ -80,7 +80,8 @@ class Criterion(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Learner:
     """Traced keys have values in `bind` and in the functions of one member. In the functions of
-    a whole group (`budget`, `share`, `group_weights`, `tile`, `lanes`, `summarise`) they are None."""
+    a whole group (`budget`, `share`, `group_weights`, `tile`, `lanes`, `summarise`) they are
+    None."""
 
     data: Annotated[Data, Key(outermost=True)] = dataclasses.field(default_factory=Data)
     after: Annotated[Any, Key("an earlier stage, on whose features it trains", parts=STAGES)] = (
@@ -153,7 +154,7 @@ class Learner:
     def order(self, key: Array, index: Array, data: Split) -> tuple[Array, Array | None]:
         """For one that `draws_batches`: the rows that `batch` will take, and how to crop them.
 
-        It goes by the data's shapes alone, so that the host can fetch those rows if they are streamed.
+        It goes by the data's shapes alone, so that the host can fetch streamed rows.
         """
         raise NotImplementedError(f"{type(self).__name__} cannot train on streamed data")
 
@@ -201,6 +202,14 @@ class Learner:
         """Scalars about the trained member, such as `parameters` or `support_vectors`."""
         return {}
 
+    def warmup_steps(self) -> Any:
+        """The first steps, during which patience does not count. Traced keys are NumPy arrays."""
+        return 0
+
+    def has_blown_up(self, metrics: Mapping[str, Any], splits: Mapping[str, Split]) -> bool:
+        """Whether a member with these final metrics has diverged, though its loss does not say so."""
+        return False
+
     def explain(self, metrics: Mapping[str, Any]) -> str:
         """Why a member with these metrics did not converge, and the way out."""
         return "it ran out of steps before reaching its tolerance"
@@ -210,7 +219,7 @@ class Learner:
         return {}
 
     def shrunk(self) -> Self:
-        """For `--quick`: with embedded data in place of a download, few rows, and little training."""
+        """For `--quick`: embedded data in place of a download, few rows, and little training."""
         changes = {"data.limit": min(self.data.limit or _QUICK_ROWS, _QUICK_ROWS)} | self.quick()
         if self.data.source in sources.NAMED and self.data.source not in sources.EMBEDDED:
             changes["data.source"] = "digits"

@@ -13,7 +13,7 @@ from research import losses
 from research.config.keys import Key
 from research.data.split import Split
 from research.errors import InputError
-from research.learners.optimizers import LBFGS, OPTIMIZERS
+from research.learners.optimizers import LBFGS, OPTIMIZERS, warmup_share
 from research.learners.training import Minibatched, Train
 
 WeightDecay = Annotated[
@@ -45,6 +45,9 @@ class Descent(Minibatched):
                 )
             train = dataclasses.replace(train, is_full_batch=True, accumulate=1)
         return dataclasses.replace(self, train=train, total_steps=train.budget(data).steps)
+
+    def warmup_steps(self) -> Any:
+        return warmup_share(self.optimizer) * self.total_steps
 
     def quick(self) -> dict[str, Any]:
         return self.train.quick()

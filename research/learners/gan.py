@@ -16,7 +16,7 @@ from research.data.split import Split
 from research.errors import InputError
 from research.learners import STAGES, base, judge
 from research.learners.base import Criterion, Metrics, Weights
-from research.learners.optimizers import LBFGS, OPTIMIZERS, Adam
+from research.learners.optimizers import LBFGS, OPTIMIZERS, Adam, warmup_share
 from research.learners.training import Minibatched, Train
 from research.models.activations import features
 from research.models.gan import PAIRS
@@ -151,6 +151,9 @@ class GAN(Minibatched):
 
     def facts(self, state: State, data: Split) -> dict[str, Any]:
         return {"parameters": optax.tree.size([player.variables for player in state])}
+
+    def warmup_steps(self) -> Any:
+        return warmup_share(self.optimizer) * self.total_steps
 
     def quick(self) -> dict[str, Any]:
         return self.train.quick(steps=500)

@@ -144,3 +144,8 @@ class LBFGS:
         """The line search needs the penalty's value, so `Descent` adds it to the loss."""
         search = optax.scale_by_zoom_linesearch(10, initial_guess_strategy="one")
         return optax.lbfgs(memory_size=self.memory, linesearch=search)
+
+
+def warmup_share(optimizer: Any) -> Any:
+    """The share of the steps over which its learning rate rises."""
+    return optimizer.warmup if getattr(optimizer, "schedule", None) == "cosine" else 0

@@ -1,4 +1,4 @@
-"""Random keys inside a learner's state or weights, which NumPy and Orbax cannot hold as they are."""
+"""Packs the random keys in a learner's state or weights, which NumPy and Orbax cannot hold."""
 
 from typing import Any
 

@@ -20,10 +20,12 @@ from research.learners import STAGES, base, class_weights, next_token, objective
 from research.learners.base import Criterion, Metrics, Weights
 from research.learners.class_weights import ClassWeight
 from research.learners.descent import Descent
-from research.models import MODELS
+from research.models import MODELS, batch_norm
 from research.models.activations import features, sown
 
 _CLASSES = ("classify", text.TASK)
+# A fit that misses its own training targets by this many times their spread has diverged.
+_WILD = 100
 # The output that is just what the model returns, such as logits.
 _RAW = "model/outputs"
 
@@ -139,9 +141,10 @@ class Supervised(Descent):
     def step(self, state: State, key: Array, batch: Batch) -> tuple[State, Metrics]:
         def mean_loss(params: Any, key: Array, batch: Batch, kept: Any) -> tuple[Array, Any]:
             variables = {"params": params["model"], **kept}
-            outputs, collections = self.model.apply(
-                variables, batch.x, True, rngs=key, mutable=[*kept, "auxiliary"]
-            )
+            with batch_norm.refusing_one_value():
+                outputs, collections = self.model.apply(
+                    variables, batch.x, True, rngs=key, mutable=[*kept, "auxiliary"]
+                )
             heads = [(1.0, outputs), *sown(collections.pop("auxiliary", {})).values()]
             total = sum(w * self._losses(params, head, batch.y, smooth=True) for w, head in heads)
             weights = 1.0 if batch.weights is None else batch.weights
@@ -182,6 +185,14 @@ class Supervised(Descent):
 
     def criterion(self, data: Split) -> Criterion:
         return super().criterion(_by_example(data))
+
+    def has_blown_up(self, metrics: Mapping[str, Any], splits: Mapping[str, Split]) -> bool:
+        """A learned σ, or a loss that saturates, stays small however wild the predictions get."""
+        if "train_rmse" not in metrics:
+            return False
+        # Targets that never vary are taken to have a spread of 1, as in `share`.
+        spread = np.sqrt(np.var(splits["train"].y, axis=0).mean()) or 1
+        return not metrics["train_rmse"] <= _WILD * spread
 
     def facts(self, state: State, data: Split) -> dict[str, Any]:
         return {"parameters": optax.tree.size(state.params)}

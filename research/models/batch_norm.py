@@ -1,10 +1,15 @@
 """Batch normalisation (Ioffe and Szegedy, 2015): γ (x - μ) / √(σ² + ε) + β, channels last."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array, lax
 
 from research import kernels
+from research.errors import InputError
 
 EPSILON, MOMENTUM = 1e-5, 0.9
 
@@ -31,3 +36,23 @@ class BatchNorm(nn.Module):
             for average, value in ((means, mean), (variances, variance)):
                 average.value += (1 - MOMENTUM) * (lax.stop_gradient(value) - average.value)
         return rows.array(y).astype(dtype)
+
+
+def refusing_one_value() -> AbstractContextManager[None]:
+    """Inside it, this layer or Flax's raises `InputError` if it takes a mean of a single value."""
+
+    def check(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
+        layer = context.module
+        if not isinstance(layer, BatchNorm | nn.BatchNorm) or context.method_name != "__call__":
+            return method(*args, **kwargs)
+        before = layer.get_variable("batch_stats", "mean")
+        y = method(*args, **kwargs)
+        mean = layer.get_variable("batch_stats", "mean")
+        if mean is not before and y.size == mean.size:
+            raise InputError(
+                "BatchNorm gets one row at a time, and so outputs a constant; raise "
+                "train.batch_size or lower train.accumulate, or use model.norm=layer"
+            )
+        return y
+
+    return nn.intercept_methods(check)

@@ -20,7 +20,7 @@ class Abandoned(Stopped):
 
 
 class Signals:
-    """Handles both signals inside its `with` block. A second Ctrl-C interrupts whatever is going on.
+    """Handles both signals inside its `with` block. A second Ctrl-C interrupts anything.
 
     Several hosts stop only at safe points, since none may leave without the others.
     """
@@ -60,7 +60,7 @@ class Signals:
             raise Stopped(f"stopped by {signal.Signals(received).name}")
 
     def poll(self) -> None:
-        """`check`, for between very short pieces of work. Hosts ask each other only now and then."""
+        """`check`, for between very short pieces of work. Hosts ask each other only at times."""
         self._polls += 1
         if hosts.count() == 1 or self._polls % 32 == 0:
             self.check()

@@ -73,7 +73,7 @@ class MemberLoader:
             return self._encoder(stored.wave.files.encoder)
 
     def predictor(self, stored: Stored, training_data: Callable[[], Dataset]) -> Predictor:
-        """The stored one, or else a rebuilt one. Only members of formats 1 and 2 need their data."""
+        """The stored one, or else a rebuilt one. Only formats 1 and 2 need the data for that."""
         if stored.member.status == "diverged":
             raise InputError(
                 f"member {stored.member.id} diverged, so it predicts nothing; pick another"

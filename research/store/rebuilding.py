@@ -34,7 +34,7 @@ _ROUNDING = 0.02
 def learner_of(
     stored: Stored, experiment: Experiment | None, train_for: Callable[[Learner], Split]
 ) -> Learner:
-    """The member's learner, bound to the shapes of its data. A user's parts need their experiment."""
+    """The member's learner, bound to its data's shapes. A user's parts need their experiment."""
     method, values = stored.wave.method, stored.member.values
     experiment = experiment or Experiment(_shipped(method)())
     sweep = Sweep(experiment, Request())

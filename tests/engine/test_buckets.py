@@ -10,7 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import research
 from research.engine import loop
 from research.errors import InputError, Stopped, StorageError
-from research.store import buckets, files
+from research.store import arrays, buckets, files
 from research.store.workdir import Workdir
 
 URL = "gs://bucket/runs/w"
@@ -47,14 +47,14 @@ def bucket(monkeypatch):
 def test_a_study_resumes_in_a_bucket_and_gives_the_weights_of_a_local_one(bucket, monkeypatch):
     words = ("mlp", "model.hidden=[8]", "train.epochs=2")
     local = research.run(*words, seeds=2, workdir="w", quiet=True, report=False)
-    chunk = loop.Loop._chunk
+    chunk = loop.Loop._take_chunk
 
-    def stop_once(self):
-        chunk(self)
-        monkeypatch.setattr(loop.Loop, "_chunk", chunk)
+    def stop_once(self, *arguments):
+        chunk(self, *arguments)
+        monkeypatch.setattr(loop.Loop, "_take_chunk", chunk)
         raise Stopped
 
-    monkeypatch.setattr(loop.Loop, "_chunk", stop_once)
+    monkeypatch.setattr(loop.Loop, "_take_chunk", stop_once)
     with pytest.raises(Stopped):
         research.run(*words, seeds=2, workdir=URL, quiet=True)
     assert Workdir(URL).started()
@@ -69,8 +69,8 @@ def test_a_study_resumes_in_a_bucket_and_gives_the_weights_of_a_local_one(bucket
 def test_a_checkpoint_whose_upload_was_cut_short_does_not_count(bucket):
     checkpoints = Workdir(URL).checkpoints("wave")
     checkpoints.save(3, {"a": np.arange(3)})
-    files.write_arrays(checkpoints._folder / "7", {"a": np.arange(7)})
-    bucket.rm(f"{checkpoints._folder}/7/{buckets.MARKER}")
+    arrays.write(checkpoints.folder / "7", {"a": np.arange(7)})
+    bucket.rm(f"{checkpoints.folder}/7/{buckets.MARKER}")
     step, tree = Workdir(URL).checkpoints("wave").latest()
     assert step == 3 and tree["a"].tolist() == [0, 1, 2]
 

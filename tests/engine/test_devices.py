@@ -14,24 +14,16 @@ from hypothesis import given
 from PIL import Image
 
 import research
-from research.config import sweep
 from research.data import loading
 from research.data.images import encoded, folders
-from research.engine import member, placement
-from research.engine.program import Program
+from research.engine import placement
 from research.process import hosts
 
 SMALL = ("model.hidden=[8]", "train.steps=12", "train.batch_size=32")
 
 
-def resolved(name, *words, seeds=1):
-    return resolving.resolve(
-        catalogue.source_of(name).experiment, sweep.Request(words, seeds=seeds)
-    )
-
-
 @pytest.fixture(scope="module")
-def group():
+def group(resolved):
     return resolved("mlp", *SMALL).groups[0]
 
 
@@ -50,7 +42,7 @@ def on_cluster(patch, processes, each, memory=2**34):
 
 def sized(group, step_bytes, state_bytes=10**6):
     sizes = {"step_bytes": step_bytes, "state_bytes": state_bytes, "batch_rows": 256}
-    return dataclasses.replace(group, outline=dataclasses.replace(group.info, **sizes))
+    return dataclasses.replace(group, info=dataclasses.replace(group.info, **sizes))
 
 
 @given(st.integers(1, 6), st.integers(1, 8), st.integers(1, 300), st.sampled_from([10**6, 10**10]))
@@ -80,13 +72,12 @@ def test_batches_are_split_for_few_members_or_large_ones_but_not_for_small(group
 
 
 @pytest.mark.parametrize(("width", "batch_split"), [(4, None), (1, 2)])
-def test_fused_members_exchange_nothing_and_a_split_batch_does(width, batch_split):
+def test_fused_members_exchange_nothing_and_a_split_batch_does(
+    width, batch_split, resolved, loaded
+):
     found = resolved("mlp", *SMALL, "model.norm=batch", seeds=width)
-    (group,) = found.groups
-    data, common = member.prepare(group.template, found.dataset(group).on_device(np.float32))
-    placed = placement.place(group, width, batch_split)
-    lanes = group.lanes(found.members)
-    text = Program(group.template, ("loss",), placed, lanes, data, common).step.as_text()
+    program = loaded(found, batch_split)[0].program
+    placed, text = program.placement, program.compiled["advance"].result().as_text()
     exchanges = re.findall(r"all-reduce|all-gather|all-to-all|collective-|reduce-scatter", text)
     assert placed.mesh.size == 2 and set(exchanges) == ({"all-reduce"} if batch_split else set())
 
@@ -120,7 +111,9 @@ def test_streamed_and_resident_members_see_the_same_batches(tmp_path):
         assert streamed.metrics == pytest.approx(resident.metrics, rel=1e-4)
 
 
-def test_an_edit_that_keeps_a_streamed_files_size_makes_other_members(tmp_path, monkeypatch):
+def test_an_edit_that_keeps_a_streamed_files_size_makes_other_members(
+    tmp_path, monkeypatch, resolved
+):
     def paint(index, shade):
         Image.new("L", (8, 8), shade).save(tmp_path / "pictures" / "ab"[index % 2] / f"{index}.bmp")
 
@@ -170,14 +163,11 @@ def test_large_folders_stream_with_crops_from_the_files_and_resume_exactly(tmp_p
 
 
 @pytest.mark.parametrize("model", ["lenet", "cnn", "rnn"])
-def test_a_batch_is_split_with_no_gathering_and_the_same_loss(model):
-    found = resolved(model, "train.batch_size=16", "optimizer=sgd", "optimizer.lr=0.1")
-    (group,), losses = found.groups, []
-    data, common = member.prepare(group.template, found.dataset(group).on_device(np.float32))
+def test_a_batch_is_split_with_no_gathering_and_the_same_loss(model, resolved, loaded):
+    found, losses = resolved(model, "train.batch_size=16", "optimizer=sgd", "optimizer.lr=0.1"), []
     for split in (1, 2):
-        lanes, placed = group.lanes(found.members), placement.place(group, 1, split)
-        program = Program(group.template, ("loss",), placed, lanes, data, common)
-        lanes = program.distribute(lanes)
-        losses.append(program.advance(lanes, program.start(lanes), 0, 20)[0].totals["loss"])
-    assert "all-gather" not in program.step.as_text()
+        group, lanes = loaded(found, split)
+        carry = group.program.start(lanes, group.data)
+        losses.append(group.program.advance(lanes, carry, group.data, 0, 20)[0].totals["loss"])
+    assert "all-gather" not in group.program.compiled["advance"].result().as_text()
     np.testing.assert_allclose(*losses, rtol=1e-5)

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import research
 from research import Data, InputError, Supervised, Train
-from research.engine import loop, trainer
+from research.engine import loop, outcomes
 from research.errors import Stopped
 from research.models.mlp import MLP
 
@@ -51,13 +51,13 @@ def run(*overrides, experiment=NET, workdir="w", **flags):
 @pytest.fixture
 def trained(monkeypatch):
     """The ids of the members that get trained, in order."""
-    ids, train = [], trainer.Trainer.train
+    ids, record = [], outcomes.wave_record
 
-    def spy(self, wave, members, *more):
-        train(self, wave, members, *more)
-        ids.extend(members)
+    def spy(members, *more):
+        ids.extend(member.id for member in members)
+        return record(members, *more)
 
-    monkeypatch.setattr(trainer.Trainer, "train", spy)
+    monkeypatch.setattr(outcomes, "wave_record", spy)
     return ids
 
 
@@ -79,6 +79,7 @@ def test_the_width_changes_only_rounding():
 def test_where_chunks_end_changes_nothing(monkeypatch):
     whole = run(seeds=2, width=4)
     monkeypatch.setattr(loop, "_CHUNK_SECONDS", 0)
+    monkeypatch.setattr(loop, "_SLOW_CHUNK_SECONDS", 0)
     assert_frame_equal(run(seeds=2, width=4, workdir="cut"), whole, check_exact=True)
     assert pathlib.Path("cut/curves.csv").read_text() == pathlib.Path("w/curves.csv").read_text()
 
@@ -103,15 +104,16 @@ def test_a_study_grows_by_seeds_values_and_an_axis(trained, capsys):
 
 def test_part_of_a_stopped_wave_can_finish_first_and_the_rest_loses_nothing(monkeypatch):
     expected = run(seeds=4, width=4, workdir="unbroken")
-    steps, chunk = [], loop.Loop._chunk
+    steps, chunk = [], loop.Loop._take_chunk
 
-    def stop_once(self):
-        chunk(self)
-        steps.append(self._step)
+    def stop_once(self, *arguments):
+        following = chunk(self, *arguments)
+        steps.append(self.step)
         if len(steps) == 2:
             raise Stopped
+        return following
 
-    monkeypatch.setattr(loop.Loop, "_chunk", stop_once)
+    monkeypatch.setattr(loop.Loop, "_take_chunk", stop_once)
     with pytest.raises(Stopped):
         run(seeds=4, width=4)
     assert_frame_equal(run(seeds=2), expected[:2], check_exact=True)
@@ -153,13 +155,11 @@ def test_a_users_file_runs_and_an_edited_loss_is_trained_afresh(trained, capsys)
     np.testing.assert_array_equal(old[first["member"].iloc[-1]].outputs(x)["probabilities"], before)
 
 
-def test_an_edit_deep_in_a_closed_over_array_is_seen():
-    from research.config import sweep
-
+def test_an_edit_deep_in_a_closed_over_array_is_seen(resolved):
     def code(last):
         weights = np.append(np.ones(4999, np.float32), np.float32(last))
         learner = Supervised(loss=lambda z, y: z[:, 0] * (weights * z[0, 0]).sum())
-        return resolving.resolve(research.Experiment(learner), sweep.Request()).groups[0].info.code
+        return resolved(learner).members[0].id
 
     assert code(1) == code(1) != code(2)
 
@@ -207,15 +207,15 @@ def test_a_network_that_explodes_but_stays_finite_has_diverged():
 
 
 def test_a_failed_wave_harms_no_other_and_is_tried_again(monkeypatch, trained):
-    waves, finish = [], loop.Loop._finish
+    waves, finish = [], loop.Loop.finish
 
     def fail_first(self):
         waves.append(self)
         if len(waves) == 1:
-            raise MemoryError("no room")
+            raise ValueError("no luck")
         return finish(self)
 
-    monkeypatch.setattr(loop.Loop, "_finish", fail_first)
+    monkeypatch.setattr(loop.Loop, "finish", fail_first)
     assert run(seeds=8, width=4)["status"].tolist() == ["failed"] * 4 + ["ok"] * 4
     assert (run(seeds=8, width=4)["status"] == "ok").all()
     assert len(trained) == 8

@@ -10,9 +10,10 @@ import pytest
 
 import research
 from research import Data, Key, Learner, Supervised
-from research.config import sweep
-from research.engine import member, placement
+from research.engine import placement
+from research.engine.preparing import GroupLoader
 from research.engine.program import Program
+from research.engine.study import lanes_of
 from research.learners.base import Budget
 
 DIABETES = Data("diabetes", val_fraction=0, test_fraction=0)
@@ -90,9 +91,9 @@ def test_a_solver_is_frozen_when_it_converges_and_says_when_it_does_not(width):
 def test_a_sweep_of_traced_keys_compiles_one_training_program(monkeypatch):
     compiled = []
 
-    def count(self, *args):
+    def count(self, *args, **options):
         compiled.append(self)
-        init(self, *args)
+        init(self, *args, **options)
 
     init = Program.__init__
     monkeypatch.setattr(Program, "__init__", count)
@@ -100,22 +101,20 @@ def test_a_sweep_of_traced_keys_compiles_one_training_program(monkeypatch):
     results = research.run("mlp", *axes, seeds=4, workdir="w", quiet=True)
     assert len(results) == 32 > results["width"].max()
     assert len(compiled) == 1
-    text = compiled[0]._advance.result().as_text()
+    text = compiled[0].compiled["advance"].result().as_text()
     assert "while" in text
     assert not any(word in text for word in ("all-reduce", "all-gather", "collective-permute"))
 
 
-def test_the_pure_step_runs_under_pmap():
-    resolved = resolving.resolve(research.Experiment(Supervised(), seeds=2), sweep.Request())
-    (group,) = resolved.groups
-    data = resolved.dataset(group).split("train", np.float32)
-    data, _ = member.prepare(group.template, jax.device_put(data))
+def test_the_pure_step_runs_under_pmap(resolved):
+    study = resolved(Supervised(), seeds=2)
+    (group,), lanes = study.groups, lanes_of(study.members)
+    functions, data = group.info.functions, GroupLoader(study, None).data(group).train
+    data = jax.device_get(data)
 
     def first_loss(lane):
-        state = member.start(group.template, (), lane, data).state
-        return member.step(group.template, lane, state, data, jnp.int32(0))[1]["loss"]
+        return functions.step(lane, functions.init(lane, data), data, jnp.int32(0))[1]["loss"]
 
-    lanes = group.lanes(resolved.members)
     assert placement.place(group, 2).mesh.axis_names == ("member", "data")
     np.testing.assert_allclose(
         jax.pmap(first_loss)(lanes), jax.jit(jax.vmap(first_loss))(lanes), 1e-5

@@ -8,7 +8,7 @@ from sklearn import decomposition, neighbors, pipeline
 import research
 from research import Data, InputError
 from research.data.preparation import prepare
-from research.engine.reuse import Reuse
+from research.engine.preparing import GroupLoader
 from research.learners.knn import KNN
 from research.learners.pca import PCA
 
@@ -18,13 +18,13 @@ def run(experiment, *overrides, **flags):
 
 
 def test_pca_then_knn_is_one_experiment_with_one_factorisation(monkeypatch, capsys):
-    computed, get = [], Reuse.share
+    computed, get = [], GroupLoader._share
 
     def spy(self, group, data):
         computed.append(get(self, group, data))
         return computed[-1]
 
-    monkeypatch.setattr(Reuse, "share", spy)
+    monkeypatch.setattr(GroupLoader, "_share", spy)
     results = run("knn", "after=pca", "after.components=2,20", "k=1,3", keep="best")
     assert list(results)[:4] == ["member", "seed", "after.components", "k"]
     assert computed[0] is computed[1] is not None

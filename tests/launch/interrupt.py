@@ -21,10 +21,11 @@ def send():
         os.kill(os.getpid(), number)
 
 
-def chunk(self, original=loop.Loop._chunk):
-    original(self)
-    if kind == "step" and self._step == int(where):
+def chunk(self, *arguments, original=loop.Loop._take_chunk):
+    following = original(self, *arguments)
+    if kind == "step" and self.step == int(where):
         send()
+    return following
 
 
 def audit(event, arguments):
@@ -32,7 +33,7 @@ def audit(event, arguments):
         send()
 
 
-loop._CHUNK_SECONDS = 0  # one step a chunk
-loop.Loop._chunk = chunk
+loop._CHUNK_SECONDS = loop._SLOW_CHUNK_SECONDS = 0  # one step a chunk
+loop.Loop._take_chunk = chunk
 sys.addaudithook(audit)
 main.main()

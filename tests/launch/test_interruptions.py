@@ -35,7 +35,7 @@ def unbroken(ablax, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     done = ablax(*WORDS, cwd=folder)
     assert done.returncode == 0
-    own_lines = ("digits: ", "6 members in 1 setting", "results are in")
+    own_lines = ("digits: ", "on 2 CPU cores", "6 members in 1 setting", "results are in")
     assert all(
         line.startswith(own_lines) or "members done" in line for line in done.stderr.splitlines()
     )
@@ -104,7 +104,7 @@ def test_a_full_disk_loses_nothing_finished(ablax, command, tmp_path, unbroken, 
     before = tables(tmp_path)
     done = ablax(*WORDS, **starved())
     assert done.returncode == 1
-    assert len(done.stderr.splitlines()) == 4 and "cannot write" in done.stderr
+    assert len(done.stderr.splitlines()) == 5 and "cannot write" in done.stderr
     assert tables(tmp_path) == before
     (tmp_path / "w/filler").unlink(missing_ok=True)
     assert "4 already done" in command(*WORDS)[2]

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 from research import catalogue
+from research.data import sources
+from research.errors import Missing
 
 STUDY = """
 from research import KNN, Data, Experiment
@@ -44,11 +46,37 @@ def test_claims_hold_or_miss_and_a_miss_exits_1(command):
     assert outcomes("claims-quick") == ["not run"] * 2
 
 
-def test_missing_data_or_hardware_is_not_run_with_the_reason(command):
-    studies = write("data.py", source="absent.npz"), write("pod.py", accelerators=4096)
+def test_missing_data_or_hardware_is_not_run_with_the_reason(command, monkeypatch):
+    def unreachable():
+        raise Missing("cannot download it")
+
+    monkeypatch.setitem(sources.NAMED, "kmnist", unreachable)
+    studies = write("data.py", source="kmnist"), write("pod.py", accelerators=4096)
     assert command("reproduce", *studies)[0] == 0 and outcomes() == ["not run"] * 4
     reasons = pd.read_csv("runs/claims.csv")["measured"]
-    assert "no such file" in reasons[0] and "needs 4096 GPUs" in reasons[2]
+    assert "cannot download" in reasons[0] and "needs 4096 GPUs" in reasons[2]
+
+
+def test_a_study_with_bad_input_loses_no_other_studys_verdicts(command):
+    studies = write("first.py"), write("typo.py", source="absent.npz"), write("last.py", bound="1%")
+    status, output, said = command("reproduce", *studies)
+    assert status == 2 and "typo.py: no such file" in said and "3 held, 1 missed" in output
+    assert outcomes() == ["held", "held", "held", "missed"]
+
+
+def test_studies_do_not_share_a_neighbouring_module_of_the_same_name(command):
+    for folder, k in [("a", 1), ("b", 1000)]:
+        pathlib.Path(folder).mkdir()
+        pathlib.Path(folder, "settings_of_study.py").write_text(f"K = {k}")
+        pathlib.Path(folder, f"{folder}.py").write_text(
+            "from research import KNN, Experiment\n"
+            "from research.claims import Within\n"
+            "from settings_of_study import K\n"
+            "experiment = Experiment(KNN(k=K), claims=[Within('test_error', at_most=0.1)])"
+        )
+    assert command("reproduce", "a/a.py", "b/b.py")[0] == 1 and outcomes() == ["held", "missed"]
+    pathlib.Path("b/settings_of_study.py").write_text("K = 0x01")
+    assert command("reproduce", "b/b.py")[0] == 0
 
 
 def test_a_measure_that_raises_is_a_miss_and_the_results_stand(command):
