@@ -31,7 +31,7 @@ experiment = Experiment(
         "knn": KNN(data, k=5),
     },
     axes={"data.unseen": [(str(digit),) for digit in range(10)]},
-    seeds=2,
+    seeds=4,
     quick={"data.unseen": [("1",)]},
     claims=[
         *(

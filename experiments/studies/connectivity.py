@@ -39,7 +39,7 @@ experiment = Experiment(
         "dense": network(MLP(init_="he")),
     },
     axes=sizes | rates,
-    seeds=4,
+    seeds=8,
     tune=list(rates),
     quick={key: values[:1] for key, values in (sizes | rates).items()} | {"data.image_size": None},
     claims=[

@@ -24,7 +24,7 @@ experiment = Experiment(
         weight_decay=1e-4,
     ),
     axes={"model.shortcuts": [False, True], "model.depth": [8, 20, 44]},
-    seeds=4,
+    seeds=6,
     baseline={"model.depth": 8},
     quick={"model.depth": [8], "model.width": 0.25},
     claims=[

@@ -20,7 +20,7 @@ experiment = Experiment(
     {"knn": KNN(data), "ridge": Linear(data), "lasso": Linear(data, l2=0)},
     axes={NOISE: [0, 32, 256], **tuned},
     tune=list(tuned),
-    seeds=4,
+    seeds=10,
     quick={NOISE: 32},
     claims=[
         Rises("test_error", along=NOISE, where={"learner": "knn"}, than={"learner": linear})

@@ -30,7 +30,7 @@ experiment = Experiment(
         "optimizer.lr": [5e-3, 2e-2],
     },
     tune=["optimizer.lr"],
-    seeds=3,
+    seeds=4,
     quick={"model.cell": "gru", LAG: 5, "optimizer.lr": 2e-2},
     measures=[accuracy_within(0.04)],
     claims=[

@@ -23,7 +23,7 @@ experiment = Experiment(
         "pixels": Linear(data, l2=1e-4, bias=False),
         "features": Linear(data, l2=1e-4, bias=False, after=encoder),
     },
-    seeds=2,
+    seeds=4,
     quick={"after.model.hidden": (16,)},
     claims=[
         *published.ceilings(errors, "val_error"),

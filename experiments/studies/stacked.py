@@ -29,7 +29,7 @@ experiment = Experiment(
             data, after=pretrained, optimizer="lbfgs", train=Train(epochs=400), head_decay=3e-3
         ),
     },
-    seeds=2,
+    seeds=4,
     quick={"after." * depth + "model.hidden": (16,) for depth in (1, 2, 3)},
     claims=[
         *published.ceilings(errors),

@@ -21,7 +21,7 @@ experiment = Experiment(
         weight_decay=3e-3,
     ),
     axes={"beta": [0.0, 3.0]},
-    seeds=2,
+    seeds=4,
     quick={"model.hidden": (16,)},
     measures=[locality, orientation],
     claims=[

@@ -35,7 +35,7 @@ experiment = Experiment(
     ),
     axes=axes,
     one_at_a_time=True,
-    seeds=4,
+    seeds=6,
     quick={key: values[0] for key, values in axes.items()} | {"optimizer.lr": [0.001, 0.1]},
     claims=[
         Lower("test_error", {"data.augment": "affine"}, than={"data.augment": None}),

@@ -156,6 +156,7 @@ def test_large_folders_stream_with_crops_from_the_files_and_resume_exactly(tmp_p
     with pytest.raises(KeyboardInterrupt):
         research.run("mlp", *words, workdir="b", **flags)
     assert list(tmp_path.glob("b/checkpoints/running/*/[1-9]"))
+    limit = None
     resumed = research.run("mlp", *words, workdir="b", **flags)
     assert resumed["weights_sha256"][0] == unbroken["weights_sha256"][0]
     with pytest.raises(research.InputError, match="needs all its training rows in memory"):
