@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -109,3 +110,62 @@ def test_a_full_disk_loses_nothing_finished(ablax, command, tmp_path, unbroken, 
     (tmp_path / "w/filler").unlink(missing_ok=True)
     assert "4 already done" in command(*WORDS)[2]
     assert tables(tmp_path) == unbroken
+
+
+def started(*words):
+    command = [sys.executable, "-m", "research.launch.main", *words]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+@pytest.mark.parametrize("module", ["jax", "flax", "pandas"])
+def test_a_ctrl_c_during_an_import_that_would_swallow_it_stops_the_run(module):
+    script = f"""
+import os, signal, sys, time
+def swallowing(event, arguments):
+    if event == "import" and arguments[0] == {module!r}:
+        try:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(0.1)
+        except KeyboardInterrupt:
+            pass
+sys.addaudithook(swallowing)
+from research.launch import main
+main.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script, *WORDS], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (75, "stopped by SIGINT\n")
+
+
+ENDLESS = """
+import dataclasses, jax
+from research import Experiment, Supervised
+
+@dataclasses.dataclass(frozen=True)
+class Endless(Supervised):
+    def step(self, state, key, batch):
+        jax.debug.callback(lambda: open("stepping", "w").close())
+        spin = jax.lax.while_loop(lambda x: x < 2, jax.numpy.sin, batch.x.max() / 100)
+        return state, {"loss": spin}
+
+experiment = Experiment(Endless())
+"""
+
+
+def test_a_signal_ends_a_step_that_never_would(tmp_path):
+    (tmp_path / "endless.py").write_text(ENDLESS)
+    process = started("run", "endless.py", "--no_report")
+    try:
+        while process.poll() is None and not (tmp_path / "stepping").exists():
+            time.sleep(0.1)
+        process.terminate()
+        assert "stopped by SIGTERM" in process.communicate(timeout=60)[0]
+        assert process.returncode == 75
+    finally:
+        process.kill()
+
+
+def test_training_finishes_after_its_reader_has_left(tmp_path, unbroken):
+    process = started(*WORDS)
+    process.stdout.readline()
+    process.stdout.close()
+    assert process.wait() == 0 and tables(tmp_path) == unbroken
