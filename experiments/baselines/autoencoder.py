@@ -1,7 +1,10 @@
-"""A sparse autoencoder on patches of photos, where it learns edge detectors.
+"""A sparse autoencoder on patches of photos, where it learns oriented filters.
 
 ablax run autoencoder beta=0,3
 ablax run autoencoder data.source=mnist 'model.hidden=[256,32]' beta=0 optimizer=adam train.epochs=9
+
+A smaller `rho` gives cleaner edge detectors and worse reconstructions. The `edges` study has 25
+units and rho=0.01, which leaves too few units active to rebuild a patch.
 """
 
 from research import Data, Experiment
@@ -10,6 +13,10 @@ from research.models.autoencoder import Dense
 
 experiment = Experiment(
     Autoencoder(
-        data=Data("photos", patch=8), model=Dense(hidden=(25,)), rho=0.01, beta=3, weight_decay=1e-4
+        data=Data("photos", patch=8),
+        model=Dense(hidden=(49,)),
+        rho=0.035,
+        beta=3,
+        weight_decay=1e-4,
     )
 )
