@@ -6,36 +6,55 @@ import importlib.resources
 import math
 import shlex
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from research.errors import counted
 from research.report import finding, style, wording
 from research.report.comparison import Comparison
 from research.report.gallery import Gallery, Picture
+from research.report.page import curves
+from research.report.paper.layout import Layout
 from research.report.sheet import Column, Sheet
 from research.store.records import Provenance
+
+_PIXELS_PER_INCH = 136
 
 
 def render(
     sheet: Sheet,
+    paper: Layout | None,
+    table_files: Mapping[str, bytes],
     figures: Sequence[Picture],
     gallery: Gallery,
     commands: Sequence[Sequence[str]],
     troubles: Sequence[str],
 ) -> str:
-    """`commands` are the words of those that repeat it."""
+    """Returns the page.
+
+    Args:
+        paper: the paper's table, if the user laid one out.
+        table_files: the contents of `table.tex` and `table.md`, by those names.
+        figures: the general figures of the table.
+        commands: the words of each command that it takes to repeat the report.
+    """
     import jinja2
 
+    from research.report.page import formulas
+
     comparison, command = sheet.comparison, sheet.comparison.tables.command
-    folder = importlib.resources.files(__name__)
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    columns = _ordered([column for column in sheet.columns if any(column.cells)])
-    return environment.from_string((folder / "page.html").read_text("utf-8")).render(
-        css=(folder / "page.css").read_text("utf-8"),
-        script=(folder / "page.js").read_text("utf-8"),
+    environment.filters |= {"with_formulas": formulas.to_html, "with_minus": _with_minus}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    # What is compared comes before the further metrics, so that a narrow screen shows it.
+    columns = sorted((c for c in sheet.columns if any(c.cells)), key=lambda c: c.is_further)
+    logged = curves.data(sheet)
+    scripts = ["page.js", "table.js", *(["chart.js", "curves.js"] if logged else [])]
+    return environment.from_string(_asset("page.html")).render(
+        css=_asset("page.css"),
+        script="\n".join(map(_asset, scripts)),
         name=command.name,
         about=command.about,
         size=_size(comparison),
@@ -48,10 +67,14 @@ def render(
             for place, row in enumerate(sheet.rows)
         ],
         table_notes=sheet.notes(columns),
+        latex=_data_url(table_files["table.tex"], "application/x-tex"),
+        markdown=_data_url(table_files["table.md"], "text/markdown"),
+        curves=logged,
+        paper=paper,
         own=list(map(_figure, gallery.own)),
         figures=list(map(_figure, figures)),
         learned=list(map(_figure, gallery.learned)),
-        member=_member(comparison, gallery),
+        member=_pictured_member(comparison, gallery),
         shows_best=any((row.id,) == gallery.members[:1] for row in comparison.best_members),
         notes=command.notes,
         commands=[shlex.join(["ablax", *words]) for words in commands],
@@ -60,50 +83,56 @@ def render(
     )
 
 
-def _ordered(columns: list[Column]) -> list[Column]:
-    """What is compared comes before the further metrics, so that a narrow screen shows it."""
-    return sorted(columns, key=lambda column: column.is_further)
+def _asset(name: str) -> str:
+    return (importlib.resources.files(__name__) / name).read_text("utf-8")
+
+
+def _data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _with_minus(number: str) -> str:
+    """Replaces a number's hyphens by minus signs, and a lone hyphen by a dash."""
+    return number.replace("-", "–" if number.strip() == "-" else "−")
 
 
 def _cell(column: Column, place: int) -> tuple[str, str, str | None]:
-    """Its text, its class, and the number that it is sorted by."""
+    """A cell's text, its CSS class, and the number that it is sorted by, if it has one."""
     text = column.cells[place]
-    if not column.is_text:
-        text = text.replace("-", "–" if text.strip() == "-" else "−")
     order = column.order[place] if column.order else None
     key = None if order is None else "" if math.isnan(order) else f"{order:.8g}"
-    return text, column.role * column.is_text, key
+    return (text, column.role, key) if column.is_text else (_with_minus(text), "", key)
 
 
 def _figure(picture: Picture) -> dict[str, Any]:
-    """Its sizes on the page go by its inches, so that all figures have the same type size."""
+    """A figure for the template. Its size goes by its inches, so that all have one type size."""
     width, height = struct.unpack(">II", picture.png[16:24])
     return {
         "name": picture.name,
         "caption": picture.caption,
-        "data": base64.b64encode(picture.png).decode(),
-        "width": round(136 * width / style.DPI),
-        "height": round(136 * height / style.DPI),
-        "least": round(min(80 * width / style.DPI, 900)),
+        "png": _data_url(picture.png, "image/png"),
+        "pdf": _data_url(picture.pdf, "application/pdf"),
+        "width": round(_PIXELS_PER_INCH * width / style.DPI),
+        "height": round(_PIXELS_PER_INCH * height / style.DPI),
     }
 
 
 def _size(comparison: Comparison) -> str:
     tables = comparison.tables
-    tuned = f", {len(comparison.labels):,} after tuning" * bool(comparison.tuned)
-    return (
-        f"{counted(len(tables.rows), 'member')} in {counted(len(tables.labels), 'setting')}{tuned}"
-    )
+    size = f"{counted(len(tables.rows), 'member')} in {counted(len(tables.labels), 'setting')}"
+    return f"{size}, {len(comparison.labels):,} after tuning" if comparison.tuned else size
 
 
-def _member(comparison: Comparison, gallery: Gallery) -> str:
-    """Which member is pictured: the run's best, which another report may not find best."""
+def _pictured_member(comparison: Comparison, gallery: Gallery) -> str:
+    """Names the member in the pictures. It was the run's best, but may not be this report's."""
     tables = comparison.tables
     row = next((row for row in tables.rows if (row.id,) == gallery.members[:1]), None)
     if not row:
         return ""
-    words = [wording.setting(tables.labels, row.setting)] * bool(tables.labels.shape[1])
-    words += [f"seed {row.seed}"] + [f"fold {row.fold}"] * (row.fold is not None)
+    words = [wording.setting(tables.labels, row.setting)] if tables.labels.shape[1] else []
+    words.append(f"seed {row.seed}")
+    if row.fold is not None:
+        words.append(f"fold {row.fold}")
     return f"Member {row.id}: {', '.join(words)}."
 
 

@@ -1,36 +1,77 @@
-"use strict";
-// In a notebook's frame there are no files beside the page to link to.
-document.body.classList.toggle("embedded", location.protocol === "about:");
+// What the other scripts share, and the page's buttons: theme, copy, download and enlarge.
 
-const body = document.querySelector("tbody");
-const original = [...body.rows];
-const headers = [...document.querySelectorAll("th")];
-const collator = new Intl.Collator(undefined, { numeric: true });
-
-// A number, a text, or null for a cell with no value.
-function keyOf(cell) {
-  const number = cell.dataset.n;
-  if (number === undefined) return ["", "-"].includes(cell.textContent) ? null : cell.textContent;
-  return number === "" ? null : Number(number.replace("inf", "Infinity"));
+function create(tag, attributes = {}, ...children) {
+  const element = tag.startsWith("svg:")
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.slice(4))
+    : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
 }
 
-// Cells with no value come last, whichever way it goes.
-function sorted(column, sign) {
-  const keyed = original.map((row) => [keyOf(row.cells[column]), row]);
-  keyed.sort(([a], [b]) => {
-    if (a === null || b === null) return (a === null) - (b === null);
-    return sign * (typeof a === "number" ? (a > b) - (a < b) : collator.compare(a, b));
-  });
-  return keyed.map(([, row]) => row);
+// Calls `act` once every script has run, and again whenever the element's width changes.
+function onWidthChange(element, act) {
+  let width = null;
+  const check = () => {
+    if (element.offsetWidth === width) return;
+    width = element.offsetWidth;
+    act();
+  };
+  addEventListener("DOMContentLoaded", check);
+  addEventListener("resize", check);
 }
 
-// Clicks go from ascending to descending, and back to the table's own order.
-headers.forEach((header, column) => {
-  header.addEventListener("click", () => {
-    const was = header.getAttribute("aria-sort");
-    const now = was === null ? "ascending" : was === "ascending" ? "descending" : null;
-    headers.forEach((other) => other.removeAttribute("aria-sort"));
-    if (now) header.setAttribute("aria-sort", now);
-    body.append(...(now ? sorted(column, now === "ascending" ? 1 : -1) : original));
-  });
+function onClick(selector, act) {
+  for (const element of document.querySelectorAll(selector)) {
+    element.addEventListener("click", () => act(element));
+  }
+}
+
+// The theme is the system's until the reader picks the other one.
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  document.querySelector("#theme").textContent = isDark ? "Light theme" : "Dark theme";
+}
+setTheme(prefersDark.matches);
+prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
+onClick("#theme", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+
+function decodeDataUrl(url) {
+  return Uint8Array.from(atob(url.slice(url.indexOf(",") + 1)), (c) => c.charCodeAt(0));
+}
+
+// A figure's PNG is in the page once, as its image.
+for (const link of document.querySelectorAll("figure a[download$='.png']")) {
+  link.href = link.closest("figure").querySelector("img").src;
+}
+
+async function copyText(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    // A notebook's frame, or a page served without TLS, has only the older way.
+    const field = create("textarea", { class: "offscreen", readonly: "" }, text);
+    document.body.append(field);
+    field.select();
+    const isCopied = document.execCommand("copy");
+    field.remove();
+    return isCopied;
+  }
+}
+
+// `data-copy` selects a link, whose file is copied, or an element, whose text is.
+onClick("[data-copy]", async (button) => {
+  const source = document.querySelector(button.dataset.copy);
+  const text = source.href
+    ? new TextDecoder().decode(decodeDataUrl(source.href))
+    : source.innerText.trim();
+  button.dataset.label ??= button.textContent;
+  button.textContent = (await copyText(text)) ? "Copied" : "The browser refused to copy";
+  button.focus({ preventScroll: true });
+  setTimeout(() => (button.textContent = button.dataset.label), 1500);
 });
+
+// A figure is shrunk to fit the screen. A tap shows it at its own size, and another undoes that.
+onClick("figure img", (image) => image.parentNode.classList.toggle("enlarged"));
