@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from research.predicting import predict as predict
     from research.report.publishing import report_of as report_of
     from research.reproduction import reproduce as reproduce
+    from research.table import Math as Math
+    from research.table import Table as Table
 
 _HOMES = {
     "Autoencoder": "learners.autoencoder",
@@ -42,6 +44,8 @@ _HOMES = {
     "InputError": "errors",
     "Key": "config.keys",
     "Learner": "learners.base",
+    "Math": "table",
+    "Table": "table",
     "Supervised": "learners.supervised",
     "Train": "learners.training",
     "load": "api",

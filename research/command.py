@@ -20,6 +20,7 @@ from research.process.progress import Progress
 from research.process.signals import Signals
 from research.report import effects, style, tensorboard, verdicts
 from research.report.comparison import Comparison
+from research.report.paper import options as table_options
 from research.report.results import Results
 from research.report.tables import Tables
 from research.store import provenance
@@ -219,6 +220,7 @@ def _record(
         tune_by=tuning.metric,
         sweep=command.sweep,
         baseline={key: keys.text(value) for key, value in source.experiment.baseline.items()},
+        table=table_options.of_experiment(source.experiment, [labels for labels, _ in study.rows]),
         settings=[
             SettingRecord(labels, [Listed(reused.get(m.id, m.id), m.seed, m.fold) for m in members])
             for labels, members in study.rows
@@ -250,6 +252,8 @@ def _conclude(command: Command, results: Results) -> None:
         tables.write()
     effects.write(results.comparison)
     tables.check_tune_by()
+    for line in table_options.warnings(tables, command.is_as_written):
+        results.warn(line)
     workdir.amend_command(
         claims=[_judge(command, claim, results.comparison) for claim in experiment.claims]
     )

@@ -7,6 +7,7 @@ from typing import Any
 from research.claims import Claim
 from research.errors import InputError
 from research.learners.base import Learner
+from research.table import Table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Experiment:
     """A learner, or several by name, and what to vary.
 
     Attributes:
-        axes: for each key, a list of values, or a dict that gives parts their names in tables.
+        axes: for each key, a list of values, or a dict that gives them names in tables.
         seeds: each setting is trained with seeds 0 to `seeds` - 1.
         zip: lists of keys whose axes advance together, where others multiply.
         one_at_a_time: vary each axis alone, from the learner's own values.
@@ -27,6 +28,7 @@ class Experiment:
         figures: functions of the results that return a Matplotlib figure, for the report.
         accelerators: `ablax reproduce` does not run it on fewer GPUs or TPU chips than this.
         about: the question, for the report. The default is the first line of the file's docstring.
+        table: the columns and the names of the table for a paper.
     """
 
     learner: Learner | Mapping[str, Learner]
@@ -43,6 +45,11 @@ class Experiment:
     accelerators: int = 0
     about: str = ""
     tune_by: str | None = None
+    table: Table = Table()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.table, Table):
+            raise InputError("an Experiment's table is a research.Table(columns=..., names=...)")
 
     @property
     def learners(self) -> dict[str, Learner]:

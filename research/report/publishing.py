@@ -23,9 +23,12 @@ from research.report import tensorboard as tensorboard_
 from research.report.comparison import Comparison
 from research.report.folder import Folder
 from research.report.gallery import Gallery
+from research.report.paper import layout, options
 from research.report.sheet import Sheet
 from research.report.tables import Tables
+from research.store.records import TableRecord
 from research.store.workdir import Workdir
+from research.table import Math, Table
 
 if TYPE_CHECKING:
     from research.report.results import Results
@@ -36,10 +39,10 @@ _FIGURES = (figures.effects, figures.heat_map, figures.each_axis, figures.curves
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """A notebook shows it as its page.
+    """What `report_of` wrote. A notebook shows it as the page.
 
     Attributes:
-        path: of `index.html`.
+        path: where `index.html` is.
         html: the page.
     """
 
@@ -49,7 +52,7 @@ class Report:
 
     @property
     def finding(self) -> str:
-        """In plain words, with any cautions on further lines."""
+        """What the study shows, in plain words, with any cautions on further lines."""
         said = " ".join(finding.points(self.comparison))
         return "\n".join([said, *finding.cautions(self.comparison)])
 
@@ -73,16 +76,18 @@ class Report:
 
     def _repr_html_(self) -> str:
         return (
-            f'<iframe srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" title="Report" '
+            f'<iframe srcdoc="{html.escape(self.html)}" title="Report" '
+            'sandbox="allow-scripts allow-downloads" allow="clipboard-write *" '
             'style="width: 100%; height: 760px; border: 0; resize: vertical"></iframe>'
         )
 
 
 def conclude(results: "Results", figures: Iterable[Any]) -> None:
-    """At the end of a run, while the data and the experiment's own `figures` are at hand."""
+    """Writes the report at the end of a run, while the data and the experiment are at hand."""
     comparison, warn = results.comparison, results.warn
     gallery = gallery_.update(results, figures, warn)
-    contents = _Contents(comparison, gallery, [comparison.tables.command.words], results.troubles)
+    command = comparison.tables.command
+    contents = _Contents(comparison, command.table, gallery, [command.words], results.troubles)
     if not Folder(contents.root, warn).holds(contents.key):
         contents.publish(warn)
 
@@ -95,10 +100,13 @@ def report_of(
     all: bool = False,
     tensorboard: bool = False,
     tune_by: str | None = None,
+    columns: Sequence[str] | str = (),
+    names: Mapping[str, str | Math] | None = None,
 ) -> Report:
     """Writes the report of a workdir's latest study, as far as that has got.
 
-    It needs no lock, and none of the data or code. The arguments are the flags of `ablax report`.
+    It needs no lock, and none of the data or code. The arguments are the flags of `ablax report`;
+    `columns` and `names` are as in `research.Table`.
     """
     opened = Workdir(workdir, warn := Progress().warn).read()
     tuned = [key.strip() for word in _words(tune) for key in word.split(",") if key.strip()]
@@ -107,15 +115,21 @@ def report_of(
     if tune_by is not None:
         tables.check_tune_by()
     comparison = Comparison(tables, tuned, wanted, metric)
-    flags = ["--tune", ",".join(tuned)] * bool(tuned) + ["--metric", str(metric)] * bool(metric)
-    flags += ["--tune_by", tune_by] if tune_by else []
-    flags += ["--all"] * all + ["--baseline"] * bool(wanted)
-    flags += [f"{key}={keys.text(value)}" for key, value in wanted.items()]
+    asked = options.record(Table(columns, names or {}))
+    options.check(asked, tables)
+    valued = {"--tune": ",".join(tuned), "--metric": metric, "--tune_by": tune_by}
+    flags = [word for flag, value in valued.items() if value for word in (flag, value)]
+    if all:
+        flags.append("--all")
+    if wanted:
+        flags += ["--baseline", *(f"{key}={keys.text(value)}" for key, value in wanted.items())]
+    flags += options.flags(asked)
     runs = dict.fromkeys(tuple(c.words) for c in (opened.commands if all else [latest]))
     # The commands that repeat a run write where it did, wherever its workdir is now.
     where = latest.words[latest.words.index("--workdir") + 1]
-    commands = [*map(list, runs), *[["report", where, *flags]] * bool(flags)]
-    contents = _Contents(comparison, gallery_.latest(opened), commands, latest.troubles)
+    commands = [*runs, ("report", where, *flags)] if flags else list(runs)
+    table = options.merged(latest.table, asked)
+    contents = _Contents(comparison, table, gallery_.latest(opened), commands, latest.troubles)
     text = contents.publish(warn)
     effects.write(comparison)
     if tensorboard:
@@ -125,9 +139,10 @@ def report_of(
 
 @dataclasses.dataclass(frozen=True)
 class _Contents:
-    """All that a report shows. `commands` are the words of those that repeat it."""
+    """All that a report shows. `commands` has the words of each command that repeats it."""
 
     comparison: Comparison
+    table: TableRecord
     gallery: Gallery
     commands: Sequence[Sequence[str]]
     troubles: Sequence[str]
@@ -138,7 +153,7 @@ class _Contents:
 
     @functools.cached_property
     def key(self) -> str:
-        """The same for a finished study that is run again."""
+        """A hash of the contents, which stays the same when a finished study is run again."""
         tables, gallery = self.comparison.tables, self.gallery
         command = msgspec.to_builtins(replace(tables.command, started="", plan=[], troubles=[]))
         trained = [row.stored and row.stored.wave.id for row in tables.rows]
@@ -149,26 +164,33 @@ class _Contents:
         return digest.hexdigest()
 
     def publish(self, warn: Callable[[str], None]) -> str:
-        """Gives the page. An experiment's own figure replaces the general one with its name."""
+        """Writes the files, and returns the page.
+
+        An experiment's own figure replaces the general one with its name.
+        """
         own, sheet = self.gallery.own, Sheet(self.comparison, MAX_ROWS)
         taken = {picture.name for picture in own}
         learned = tuple(picture for picture in self.gallery.learned if picture.name not in taken)
         general = [function for function in _FIGURES if function.__name__ not in taken]
         drawn = gallery_.draw_those_that_suit(general, warn, self.comparison)
         shown = dataclasses.replace(self.gallery, learned=learned)
-        texts = {
-            "table.md": paper.markdown(sheet),
-            "table.tex": paper.latex(sheet),
-            "index.html": page.render(sheet, drawn, shown, self.commands, self.troubles),
+        tables = {
+            "table.md": _encode(paper.markdown(sheet, self.table)),
+            "table.tex": _encode(paper.latex(sheet, self.table)),
         }
+        laid_out = None if self.table == TableRecord() else layout.for_print(sheet, self.table)
+        text = page.render(sheet, laid_out, tables, drawn, shown, self.commands, self.troubles)
         contents = {
             f"{picture.name}.{suffix}": getattr(picture, suffix)
             for picture in (*own, *drawn, *learned)
             for suffix in style.FORMATS
         }
-        contents |= {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
-        Folder(self.root, warn).fill(contents, self.key)
-        return texts["index.html"]
+        Folder(self.root, warn).fill(contents | tables | {"index.html": _encode(text)}, self.key)
+        return text
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
 
 
 def _words(given: Sequence[str] | str) -> Sequence[str]:

@@ -171,6 +171,20 @@ class Provenance(Struct, frozen=True, kw_only=True):
     precision: dict[str, Any] = {}
 
 
+class NameRecord(Struct, frozen=True):
+    """A name in the paper's table. `is_math` says that the user gave it as a `Math`."""
+
+    text: str
+    is_math: bool = False
+
+
+class TableRecord(Struct, frozen=True):
+    """The layout of the paper's table, as in `research.Table`."""
+
+    columns: list[str] = []
+    names: dict[str, NameRecord] = {}
+
+
 class CommandRecord(Struct, frozen=True, kw_only=True):
     """One command, in `study.json`. The fields from `failures` on are filled in as it ends.
 
@@ -200,6 +214,7 @@ class CommandRecord(Struct, frozen=True, kw_only=True):
     tune_by: str | None = None
     sweep: str = "grid"
     baseline: dict[str, str] = {}
+    table: TableRecord = TableRecord()
     settings: list[SettingRecord]
     stale: list[str] = []
     plan: list[PlannedWave] = []

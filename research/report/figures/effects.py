@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from research.claims import Where
-from research.report import statistics, style, wording
+from research.report import style, wording
 from research.report.figures.view import NothingToDraw, View, figure_and_axes
+from research.report.inference.judging import DIFFERS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,9 +24,8 @@ def effects(
     """Each setting's difference from its baseline."""
     view = View(source, where)
     metric, baselines = view.metric(metric), view.comparison.baselines
-    found = view.comparison.difference(metric, np.arange(len(baselines)), baselines)
-    p = statistics.holm(np.where(baselines >= 0, found.p, np.nan))
-    known = [row for row in view.rows if baselines[row] >= 0 and np.isfinite(found.mean[row])]
+    found = view.comparison.comparisons(metric).pairs(np.arange(len(baselines)), baselines)
+    known = [row for row in view.rows if baselines[row] >= 0 and np.isfinite(found.difference[row])]
     if not known:
         raise NothingToDraw("no row of the table has a baseline to differ from")
     rows = sorted(view.ranked(known)[:MAX_ROWS])
@@ -33,11 +33,11 @@ def effects(
     heading, names = wording.legend(view.changes.iloc[[*rows, *bases]])
     width = style.COLUMN + 0.06 * max(max(map(len, names)) - 12, 0)
     figure, axes = figure_and_axes(axes, size=(width, 0.85 + 0.17 * len(rows)))
-    mean, ci = (values[rows] * wording.factor(metric) for values in found[:2])
-    places, is_clear = np.arange(len(rows)), p[rows] < statistics.ALPHA
+    mean, ci = (values[rows] * wording.factor(metric) for values in (found.difference, found.ci))
+    places, differs = np.arange(len(rows)), found.verdict[rows] == DIFFERS
     axes.axvline(0, color=style.GREY, linewidth=0.6)
     axes.hlines(places, mean - ci, mean + ci, color=style.COLOURS[0])
-    for picked, face in [(is_clear, style.COLOURS[0]), (~is_clear, "white")]:
+    for picked, face in [(differs, style.COLOURS[0]), (~differs, "white")]:
         axes.plot(mean[picked], places[picked], "o", color=style.COLOURS[0], mfc=face, ms=4)
     axes.set_yticks(places, names[: len(rows)])
     axes.set_ylim(len(rows) - 0.4, -0.6)
@@ -51,8 +51,8 @@ def effects(
     if len(bases) == 1:
         notes.append(f"The baseline is {wording.setting(view.changes, bases[0])}.")
     if np.isfinite(ci).any():
-        notes.append(f"Bars are 95% intervals, paired over {view.averaged_over}, each taken alone.")
-        notes.append("A filled point has p < 0.05 after Holm's correction.")
+        notes.append(f"Bars are the table's 95% intervals, paired over {view.averaged_over}.")
+        notes.append("A filled point differs from its baseline.")
     if np.isnan(ci).any():
         notes.append("A point with no bar is untested, since a test takes two seeds or folds.")
     if len(rows) < len(known):

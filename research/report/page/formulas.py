@@ -15,7 +15,7 @@ def to_html(text: Text) -> Markup:
 
 @functools.cache
 def _draw(formula: str) -> Markup:
-    """Matplotlib sets the formula. One that it cannot read, as with a user's macro, stays source."""
+    """Draws a formula with Matplotlib, or shows its source if it has a macro of the user's."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.path import Path
     from matplotlib.textpath import TextPath
@@ -38,5 +38,12 @@ def _draw(formula: str) -> Markup:
         '<svg class="formula" role="img" aria-label="{}" viewBox="{:.1f} {:.1f} {:.1f} {:.1f}" '
         'style="width: {:.3f}em; vertical-align: {:.3f}em"><path d="{}"/></svg>'
     ).format(
-        formula, box.x0, -box.y1, box.width, box.height, box.width * em, box.y0 * em, "".join(strokes)
+        formula,
+        box.x0,
+        -box.y1,
+        box.width,
+        box.height,
+        box.width * em,
+        box.y0 * em,
+        "".join(strokes),
     )
