@@ -4,6 +4,7 @@ import base64
 import collections
 import importlib.resources
 import math
+import re
 import shlex
 import struct
 from collections.abc import Mapping, Sequence
@@ -50,6 +51,8 @@ def render(
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     # What is compared comes before the further metrics, so that a narrow screen shows it.
     columns = sorted((c for c in sheet.columns if any(c.cells)), key=lambda c: c.is_further)
+    opening, *points = finding.points(comparison)
+    headline, *lead = re.split(r"(?<=\)\.) (?=[A-Z])", opening, maxsplit=1)  # after a verdict
     logged = curves.data(sheet)
     scripts = ["page.js", "table.js", *(["chart.js", "curves.js"] if logged else [])]
     return environment.from_string(_asset("page.html")).render(
@@ -58,7 +61,9 @@ def render(
         name=command.name,
         about=command.about,
         size=_size(comparison),
-        finding=finding.points(comparison),
+        headline=headline,
+        lead=lead,
+        points=points,
         cautions=[*finding.cautions(comparison), *troubles],
         claims=command.claims,
         columns=columns,

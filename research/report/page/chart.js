@@ -7,6 +7,7 @@ const MAX_VALUES_SHOWN = 10;
 const DASHES = ["none", "7 3", "2 3", "9 3 2 3", "14 4"];
 const COLOUR_COUNT = 7;
 
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const colourOf = (look) => `var(--series-${look % COLOUR_COUNT})`;
 const strokeOf = (look) => ({
   style: `stroke: ${colourOf(look)}`,
@@ -88,7 +89,7 @@ class Chart {
 
   draw({ title, series, range, isLog, hasBands }) {
     const width = this.element.clientWidth;
-    const height = Math.min(340, Math.max(240, 0.6 * width));
+    const height = clamp(0.6 * width, 240, 340);
     const [left, right] = [MARGIN.left, width - MARGIN.right];
     const [top, bottom] = [MARGIN.top, height - MARGIN.bottom];
     this.series = series;
@@ -99,8 +100,8 @@ class Chart {
     this.x = (step) => left + (step / last) * (right - left);
     this.stepAt = (x) => ((x - left) / (right - left)) * last;
     // What lies outside the range is drawn at its edge, as zero is on a logarithmic scale.
-    this.y = (v) => bottom - Math.min(Math.max((warp(v) - low) / (high - low), 0), 1) * (bottom - top);
-    this.box = { width, top, bottom };
+    this.y = (v) => bottom - clamp((warp(v) - low) / (high - low), 0, 1) * (bottom - top);
+    this.box = { top, bottom };
 
     const text = (x, y, anchor, words) => create("svg:text", { x, y, "text-anchor": anchor }, words);
     const rule = (y) => create("svg:path", { class: "grid", d: `M${left} ${y}H${right}` });
@@ -112,7 +113,9 @@ class Chart {
     for (const tick of series.length ? linearTicks(0, last, width / 75, 1) : []) {
       parts.push(text(this.x(tick), bottom + 17, "middle", tick.toLocaleString("en")));
     }
-    if (!series.length) parts.push(text(width / 2, height / 2, "middle", "No picked row has this curve."));
+    if (!series.length) {
+      parts.push(text(width / 2, height / 2, "middle", "No picked row has this curve."));
+    }
     if (hasBands) parts.push(...series.filter((one) => one.ci).map((one) => this.band(one)));
     this.cursor = create("svg:g");
     this.svg.replaceChildren(...parts, ...series.map((one) => this.line(one)), this.cursor);
@@ -148,7 +151,7 @@ class Chart {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!move || !this.steps.length) return;
     event.preventDefault();
-    this.show(Math.min(Math.max((this.index ?? -1) + move, 0), this.steps.length - 1), 0);
+    this.show(clamp((this.index ?? -1) + move, 0, this.steps.length - 1), 0);
   }
 
   // Lists the values at one step, highest first. Of many, it lists those nearest the height `y`.
@@ -179,14 +182,18 @@ class Chart {
     this.placeValues(this.x(step));
   }
 
-  // The values go beside the cursor if there is room on either side, and else under the panel.
+  // The values go beside the cursor if there is room, and else under or over the panel.
   placeValues(x) {
     const style = this.values.style;
     style.left = "0";
-    const width = this.values.offsetWidth;
-    const left = [x + 12, x - 12 - width].find((at) => at >= 0 && at + width <= this.box.width);
+    const { offsetWidth: width, offsetHeight: height } = this.values;
+    const panel = this.element.getBoundingClientRect();
+    const screen = document.documentElement;
+    const fits = (at) => panel.left + at >= 0 && panel.left + at + width <= screen.clientWidth;
+    const left = [x + 12, x - 12 - width].find(fits);
+    const isUnder = panel.bottom + height <= screen.clientHeight || panel.top < height;
     style.left = `${left ?? 0}px`;
-    style.top = left === undefined ? "100%" : `${this.box.top}px`;
+    style.top = `${left !== undefined ? this.box.top : isUnder ? panel.height : -height}px`;
   }
 
   hide() {

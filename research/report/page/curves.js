@@ -46,12 +46,16 @@ function redraw() {
     checkbox.style.accentColor = looks.has(place) ? colourOf(looks.get(place)) : "";
   });
   legend.replaceChildren(...[...looks].map(legendEntry));
-  const shown = panels.map(({ menu }) => ({ ...logged.metrics[menu.value], series: seriesOf(menu.value) }));
+  const [isLog, hasBands] = [logBox.checked, bandsBox.checked];
+  const shown = panels.map(({ menu: { value } }) => ({
+    ...logged.metrics[value],
+    series: seriesOf(value),
+  }));
   shown.forEach(({ title, quantity, series }, i) => {
     // Panels of one quantity, such as training and validation loss, share a scale.
     const alike = shown.filter((other) => other.quantity === quantity);
-    const range = rangeOf(alike.flatMap((other) => other.series), logBox.checked);
-    panels[i].chart.draw({ title, series, range, isLog: logBox.checked, hasBands: bandsBox.checked });
+    const range = rangeOf(alike.flatMap((other) => other.series), isLog);
+    panels[i].chart.draw({ title, series, range, isLog, hasBands });
   });
 }
 

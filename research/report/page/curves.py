@@ -12,7 +12,7 @@ from research.report.sheet import Sheet
 
 _POINTS_ON_PAGE = 120_000  # about 1.5 MB
 _FEWEST_POINTS, _MOST_POINTS = 20, 300  # of one curve
-_FIRST_PICKS = 4
+_FIRST_PICKS = 5
 
 
 def data(sheet: Sheet) -> dict[str, Any] | None:
@@ -41,7 +41,8 @@ def data(sheet: Sheet) -> dict[str, Any] | None:
                 is_thinned |= len(band.steps) > limit
                 curves[metric] = _encode(band, limit, steps)
         rows[place] = {"name": wording.setting(labels, row), "curves": curves}
-    picked = view.spread(list(places), _FIRST_PICKS)
+    baseline = [row for row in sheet.bases[:1].tolist() if row in places]
+    picked = sorted({*baseline, *view.spread(list(places), _FIRST_PICKS)})
     first = (logged.band(row, metrics[0]) for row in picked)
     return {
         "metrics": {

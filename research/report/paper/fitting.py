@@ -13,15 +13,16 @@ from research.report.paper.layout import Column
 from research.report.paper.names import Formula, Text
 from research.report.sheet import POINT
 
-# An article's text block, in ems of \small and of \footnotesize; and the space between columns.
-_ROOMY, _WIDEST, _GAP = 37.0, 39.5, 0.75
+# The width of an article's text block in ems of each type size, and the space between columns.
+_SMALL, _FOOTNOTE, _SCRIPT, _GAP = 36.5, 40.0, 43.5, 0.95
 _TEXT_WIDTHS = (18.0, 13.0, 10.0)  # what a column of text may be wrapped to, the best first
 _MAX_LINES = 40  # of one part, which leaves room on the page for a caption
 _WIDTHS = {
     **dict.fromkeys(f"iljf.,:;!|'[]{POINT}", 0.29),
     **dict.fromkeys(" -()rstI", 0.38),
     **dict.fromkeys("mw%&@+=<>≈", 0.8),
-    **dict.fromkeys("MW±", 1.0),
+    **dict.fromkeys("MW", 1.0),
+    "±": 0.48,  # with a space on each side
 }
 
 Lines = list[Text]
@@ -46,26 +47,23 @@ class Part(NamedTuple):
 def parts(columns: list[Column]) -> list[Part]:
     """The table as one part if it can be, and else as several that each repeat the rows' names."""
     wrapped = [_wrap(column, None) for column in columns]
-    if _total(wrapped) > _ROOMY:
-        for limit in _TEXT_WIDTHS:
-            wrapped = [_wrap(column, limit) for column in columns]
-            if _total(wrapped) <= _WIDEST:
-                break
-        else:
-            wrapped = [_wrap(column, _TEXT_WIDTHS[1]) for column in columns]
+    if _total(wrapped) > _SMALL:
+        options = [[_wrap(column, limit) for column in columns] for limit in _TEXT_WIDTHS]
+        fits = (one for room in (_FOOTNOTE, _SCRIPT) for one in options if _total(one) <= room)
+        wrapped = next(fits, options[1])
     return [Part(block, places) for block in _blocks(wrapped) for places in _pages(block)]
 
 
 def _blocks(columns: list[Wrapped]) -> list[list[Wrapped]]:
     """Divides the columns into the fewest groups that fit the width, as evenly as it can."""
-    if _total(columns) <= _WIDEST:
+    if _total(columns) <= _SCRIPT:
         return [columns]
     names = [one for one in columns if one.column.role == "key"]
     rest = columns[len(names) :]
-    if _total(names) > _WIDEST / 2:  # too wide to repeat, so the parts number their rows
+    if _total(names) > _FOOTNOTE / 2:  # too wide to repeat, so the parts number their rows
         numbers = [[str(place + 1)] for place in range(len(columns[0].cells))]
         names, rest = [_wrap(Column("key", ["no."], numbers, is_text=True), None)], columns
-    blocks, width = _packed(names, rest, _WIDEST), _WIDEST - 1
+    blocks, width = _packed(names, rest, _FOOTNOTE), _FOOTNOTE - 1
     while width > 0 and len(narrower := _packed(names, rest, width)) == len(blocks):
         blocks, width = narrower, width - 1
     return blocks
@@ -126,10 +124,10 @@ def _lines(text: Text, limit: float) -> Lines:
 
 
 def _words(text: Text) -> list[Text]:
-    """Splits text at its spaces, but not in a formula or before an equals sign."""
+    """Splits text at its spaces, but not in a formula or beside an equals sign."""
     words: list[Text] = [[]]
     for piece in text:
-        first, *others = [piece] if isinstance(piece, Formula) else re.split(" (?!=)", piece)
+        first, *others = [piece] if isinstance(piece, Formula) else re.split("(?<!=) (?!=)", piece)
         words[-1].append(first)
         words += [[other] for other in others]
     return words

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from research.config import axes, keys
+from research.config import axes, keys, values
 from research.errors import InputError, unknown
 from research.report import selection
 from research.report.paper import layout, names
@@ -102,9 +102,20 @@ def _names_from_axes(
         axis = axes.from_python(key, given[key], always=True)
         inner = [other for other in labels if other.startswith(f"{key}.") and other not in given]
         for name, value in zip(axis.names or (), axis.values, strict=False):
-            # A part without a name of its own is told from its like by the keys inside it.
-            found = {k: keys.lookup(value, k.removeprefix(f"{key}.")) for k in inner}
-            inside = {k: keys.text(field[1]) for k, field in found.items() if field}
-            for spelling in (keys.text(value), f"[{keys.text(value)}]"):  # 64 can mean [64]
-                if selection.select(labels, where := {key: spelling} | inside):
+            for where in _spellings(key, name, value, inner):
+                if selection.select(labels, where):
                     yield " ".join(f"{k}={text}" for k, text in where.items()), _name(name)
+                    break
+
+
+def _spellings(key: str, name: Any, value: Any, inner: list[str]) -> list[dict[str, str]]:
+    """The labels that a value of a dict axis may have. `inner` are the keys inside such parts."""
+    text = keys.text(value)
+    if not values.is_object(value):
+        return [{key: text}, {key: f"[{text}]"}]  # 64 can stand for [64]
+    if "name" in getattr(value, "__dataclass_fields__", ()):
+        return [{key: str(name)}]
+    # A part that cannot take a name is told from others of its class by the keys inside it.
+    found = {other: keys.lookup(value, other.removeprefix(f"{key}.")) for other in inner}
+    inside = {other: keys.text(field[1]) for other, field in found.items() if field}
+    return [{key: str(name)}, {key: text} | inside]

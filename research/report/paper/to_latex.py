@@ -10,9 +10,10 @@ from research.report.paper.names import Formula, Text
 from research.report.sheet import BASELINE, DIGIT, POINT
 
 _FIT_MACRO = r"""% \ablaxfit sets a table in the largest type in which it fits the line.
-\providecommand{\ablaxfit}[1]{\noindent\begingroup\sbox0{#1}\setlength{\tabcolsep}{3pt}%
+\providecommand{\ablaxfit}[1]{\noindent\begingroup\sbox0{#1}%
   \def\ablaxtry##1{\ifdim\wd0>\linewidth\sbox0{##1{#1}}\fi}%
-  \ablaxtry\relax\ablaxtry\small\ablaxtry\footnotesize\ablaxtry\scriptsize
+  \tabcolsep=5pt \ablaxtry\small \tabcolsep=4pt \ablaxtry\footnotesize
+  \tabcolsep=3pt \ablaxtry\scriptsize
   \ifdefined\resizebox\ablaxtry{\resizebox{\linewidth}{!}}\else\ablaxtry\tiny\fi
   \usebox0\endgroup}%"""
 _IN_NUMBERS = {
@@ -31,7 +32,7 @@ def write(layout: Layout) -> str:
     tables = [_tabular(part, layout.left_out if part is parts[-1] else 0) for part in parts]
     body = "\\par\\medskip\n".join(f"\\ablaxfit{{%\n{table}}}" for table in tables)
     if len(parts) > 1:  # in one size, and with page breaks allowed between them
-        body = f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}%\n{body}\\par}}"
+        body = f"{{\\footnotesize\\tabcolsep=4pt\n{body}\\par}}"
     lines = [r"% Needs \usepackage{booktabs}. For the caption:"]
     apostrophe = escaping.escape("'")
     lines += [f"%   {_text(note)}".replace(apostrophe, "'") for note in layout.notes]
