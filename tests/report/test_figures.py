@@ -47,10 +47,11 @@ def test_tiles_go_row_by_row_and_signed_ones_have_zero_as_grey():
 def test_effects_show_paired_differences_and_fill_only_those_that_are_clear(invent):
     base = np.array([0.1, 0.2, 0.3])
     rows = ({"a": 0}, base), ({"a": 1}, base + 0.3 + NOISE), ({"a": 2}, base + 0.01 + NOISE)
-    (axes,) = figures.effects(invent(*rows)).axes
-    reach = 100 * stats.t.ppf(0.975, 2) * stats.sem(NOISE)
+    comparison = invent(*rows)
+    (axes,) = figures.effects(comparison).axes
+    reach = 100 * comparison.table["difference_ci"].to_numpy()[1:, None]
     bars = np.array(axes.collections[0].get_segments())[..., 0]
-    assert bars == pytest.approx(np.add.outer([30, 1], [-reach, reach]))
+    assert bars == pytest.approx([[30], [1]] + reach * [-1, 1])
     filled, hollow = axes.lines[1:]
     assert (filled.get_ydata().tolist(), hollow.get_ydata().tolist()) == ([0], [1])
 
@@ -78,6 +79,20 @@ def test_keys_varied_one_at_a_time_are_shown_against_the_default_alone(invent):
     (line,) = figures.against(comparison, "b").axes[0].lines
     assert line.get_ydata() == pytest.approx([50, 20])
     assert "Best by validation is a=1," in terminal.render(comparison)
+
+
+def test_panels_of_one_metric_share_a_scale(invent):
+    base = dict.fromkeys("abcd", 0)
+    rows = [(base | {key: 1}, 0.9 / 3**n + NOISE / 10) for n, key in enumerate(base)]
+    comparison = invent((base, 0.02 + NOISE / 10), *rows)
+    ((scale, (low, high)),) = {
+        (axes.get_yscale(), axes.get_ylim()) for axes in figures.each_axis(comparison).axes
+    }
+    assert scale == "log" and low < 2 and high > 90
+    for row in comparison.tables.rows:
+        row.stored.member.curve.update(val_loss=[9, 8, 7], norm=[500, 600, 700])
+    training, validation, norm = figures.curves(comparison, ["loss", "val_loss", "norm"]).axes
+    assert training.get_ylim() == validation.get_ylim() != norm.get_ylim()
 
 
 def test_two_axes_make_a_heat_map(invent):

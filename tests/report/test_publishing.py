@@ -10,6 +10,7 @@ import pytest
 
 import research
 from research import KNN, PCA, Data, Experiment, LeastSquares
+from research.experiments.baselines import autoencoder
 from research.report import gallery, pictures, publishing, style
 from research.report.publishing import report_of
 
@@ -33,9 +34,8 @@ def no_figures(monkeypatch):
 def test_the_command_tunes_and_compares_as_it_is_asked(invent, command, no_figures):
     invent(*ROWS)
     status, output, _ = command("report", "w", "--tune", "lr", "--baseline", "p=2")
-    assert (
-        status == 0 and "-10.0" in output.splitlines()[1] and "baseline" in output.splitlines()[2]
-    )
+    _, first, second = output.split("\n\n")[1].splitlines()
+    assert status == 0 and "-10.0" in first and "baseline" in second
     assert "ablax report w --tune lr --baseline p=2" in (REPORT / "index.html").read_text("utf-8")
     table = report_of("w", "lr", {"p": 2}, "val_error").table
     assert table["p"].tolist() == [1, 2] and table["chosen"][0] == {"lr": [0.1]}
@@ -50,6 +50,11 @@ def test_the_command_tunes_and_compares_as_it_is_asked(invent, command, no_figur
         ("w --baseline p=7", "no row"),
         ("w --metric eror", "unknown metric"),
         ("w --tune rate", "unknown axis"),
+        ("w --columns test_acuracy", "did you mean 'test_accuracy'"),
+        ("w --name lrr rate", "did you mean 'lr'"),
+        ("w --name p=7 seven", "no setting has p=7"),
+        ("w --name 2 two", "name it as p=2"),
+        ("w --math p $p", "pair of $"),
     ],
 )
 def test_bad_input_exits_2_and_writes_nothing(invent, command, words, cause):
@@ -60,7 +65,7 @@ def test_bad_input_exits_2_and_writes_nothing(invent, command, words, cause):
 
 @pytest.mark.parametrize("every", [False, True])
 def test_a_study_that_has_only_begun_is_reported_while_it_holds_the_lock(invent, capsys, every):
-    with invent(({"a": 1}, [None]), ({"a": 2}, [None])).tables.store.locked():
+    with invent(({"a": 1}, [None]), ({"a": 2}, [None])).tables.workdir.locked():
         report = report_of("w", all=every)
     assert "2 of 2 members not trained yet" in report.finding
     assert shown() == [] and not capsys.readouterr().err
@@ -181,3 +186,28 @@ def test_a_boundary_and_a_confusion_matrix_of_all_folds_have_the_users_labels(no
     (axes,) = drawn["confusion"].axes
     first_row = [int(t.get_text()) for t in axes.texts if t.get_position()[1] == 0]
     assert sum(first_row) == np.sum(y == "$a_$")
+
+
+@pytest.mark.report
+def test_the_mistakes_come_from_every_fold_and_are_counted(no_figures):
+    results = research.run("knn", "k=25", "data.folds=3", workdir="w")
+    wrong = (results["test_error"] * results["test_count"]).round()
+    assert f"These are 24 of the {wrong.sum():.0f} mistakes in 3 folds." in report_of("w").html
+
+
+@pytest.mark.report
+def test_the_default_autoencoders_reconstructions_look_like_their_images(no_figures):
+    drawn = []
+
+    def keep(results):
+        drawn.append(pictures.reconstructions(results))
+        return drawn[0]
+
+    research.run(Experiment(autoencoder.experiment.learner, figures=[keep]), workdir="w")
+    sheet = np.asarray(drawn[0].axes[0].images[0].get_array())[..., 0]
+    images, rebuilt = (
+        sheet.reshape(2, 9, 10, 9)[:, :8, :, :8].transpose(0, 2, 1, 3).reshape(2, 10, 64)
+    )
+    assert images.std(axis=1).min() > 0.05
+    assert np.median(rebuilt.std(axis=1) / images.std(axis=1)) > 0.35
+    assert np.corrcoef(images.ravel(), rebuilt.ravel())[0, 1] > 0.6
