@@ -136,8 +136,10 @@ class Names:
         return self.of(SETTINGS)
 
     def _cell(self, row: int, group: list[str]) -> Text:
+        """A row's values of those keys, by name where they have one. Defaults go unsaid."""
         cells = {key: value for key, value in self._cells[row].items() if key in group}
-        unnamed, said = list(cells), {}
+        unnamed = list(cells)
+        said: dict[int, Text] = {}  # by the place of its key in the group
         if (default := self._defaults.get(self._cells[row].get(LEARNER))) is not None:
             usual = self._cells[default]
             unnamed = [key for key in cells if key == LEARNER or cells[key] != usual.get(key)]
