@@ -3,8 +3,8 @@
 ablax run autoencoder beta=0,3
 ablax run autoencoder data.source=mnist 'model.hidden=[256,32]' beta=0 optimizer=adam train.epochs=9
 
-A smaller `rho` gives cleaner edge detectors and worse reconstructions. The `edges` study has 25
-units and rho=0.01, which leaves too few units active to rebuild a patch.
+A smaller `rho` or more weight decay gives cleaner edge detectors and worse reconstructions. With 25
+units and rho=0.01, as in the `edges` study, too few are active to rebuild a patch.
 """
 
 from research import Data, Experiment
@@ -14,9 +14,9 @@ from research.models.autoencoder import Dense
 experiment = Experiment(
     Autoencoder(
         data=Data("photos", patch=8),
-        model=Dense(hidden=(49,)),
-        rho=0.035,
+        model=Dense(hidden=(100,)),
+        rho=0.02,
         beta=3,
-        weight_decay=1e-4,
+        weight_decay=4e-5,
     )
 )

@@ -21,7 +21,7 @@ def orientation(filters):
 
 
 def test_sparsity_gives_edge_detectors_and_without_it_there_are_none():
-    results = run("autoencoder", "beta=0,3", "model.hidden=25", "rho=0.01")
+    results = run("autoencoder", "beta=0,3", "model.hidden=25", "rho=0.01", "weight_decay=1e-4")
     filters = [most_exciting(m.weights["variables"]["params"]) for m in research.load("w")]
     assert_allclose(np.linalg.norm(filters, axis=2), 1, rtol=1e-5)
     plain, sparse = (orientation(each.reshape(25, 8, 8)) for each in filters)

@@ -14,7 +14,8 @@ from research.report.paper.names import Formula, Text
 from research.report.sheet import POINT
 
 # The width of an article's text block in ems of each type size, and the space between columns.
-_SMALL, _FOOTNOTE, _SCRIPT, _GAP = 36.5, 40.0, 43.5, 0.95
+_SMALL, _FOOTNOTE, _SCRIPT = 36.5, 40.0, 43.3
+_GAP, _SCRIPT_GAP = 0.95, 0.75
 _TEXT_WIDTHS = (18.0, 13.0, 10.0)  # what a column of text may be wrapped to, the best first
 _MAX_LINES = 40  # of one part, which leaves room on the page for a caption
 _WIDTHS = {
@@ -49,14 +50,14 @@ def parts(columns: list[Column]) -> list[Part]:
     wrapped = [_wrap(column, None) for column in columns]
     if _total(wrapped) > _SMALL:
         options = [[_wrap(column, limit) for column in columns] for limit in _TEXT_WIDTHS]
-        fits = (one for room in (_FOOTNOTE, _SCRIPT) for one in options if _total(one) <= room)
-        wrapped = next(fits, options[1])
+        roomy = [one for one in options if _total(one) <= _FOOTNOTE]
+        wrapped = [*roomy, *filter(_fits_in_one, options), options[1]][0]
     return [Part(block, places) for block in _blocks(wrapped) for places in _pages(block)]
 
 
 def _blocks(columns: list[Wrapped]) -> list[list[Wrapped]]:
     """Divides the columns into the fewest groups that fit the width, as evenly as it can."""
-    if _total(columns) <= _SCRIPT:
+    if _fits_in_one(columns):
         return [columns]
     names = [one for one in columns if one.column.role == "key"]
     rest = columns[len(names) :]
@@ -91,8 +92,12 @@ def _pages(columns: list[Wrapped]) -> Iterator[range]:
     yield range(start, len(heights))
 
 
-def _total(columns: list[Wrapped]) -> float:
-    return sum(one.width + _GAP for one in columns) - _GAP
+def _total(columns: list[Wrapped], gap: float = _GAP) -> float:
+    return sum(one.width + gap for one in columns) - gap
+
+
+def _fits_in_one(columns: list[Wrapped]) -> bool:
+    return _total(columns, _SCRIPT_GAP) <= _SCRIPT
 
 
 def _wrap(column: Column, limit: float | None) -> Wrapped:
