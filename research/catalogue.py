@@ -111,7 +111,11 @@ def load(file: pathlib.Path) -> "Experiment":
     module = type(sys)(f"ablax_experiment_{file.stem}")
     module.__file__ = str(file.resolve())
     sys.modules[module.__name__] = module
-    with _fresh_neighbours(file.resolve().parent), blame(f"{file} failed"):
+    is_shipped = file in shipped().values()
+    neighbours = (
+        contextlib.nullcontext() if is_shipped else _fresh_neighbours(file.resolve().parent)
+    )
+    with neighbours, blame(f"{file} failed"):
         exec(compile(file.read_bytes(), module.__file__, "exec"), vars(module))
     found = getattr(module, "experiment", None)
     if not isinstance(found, Experiment | Learner):

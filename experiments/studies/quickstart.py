@@ -24,7 +24,7 @@ experiment = Experiment(
         "model.norm": ["none", "batch"],
         "optimizer.lr": [0.01, 0.1, 1.0],
     },
-    seeds=4,
+    seeds=8,
     claims=[
         Higher("test_error", PLAIN | {"model.activation": "sigmoid"}, than=NORMALISED),
         Higher("test_error", PLAIN | {"model.activation": "relu", "optimizer.lr": 1.0}, NORMALISED),

@@ -26,7 +26,7 @@ def written(equation: Any) -> int:
 
 
 def work(jaxpr: Any) -> int:
-    """The bytes that every turn of a program writes or sums over, which its time roughly follows."""
+    """The bytes that all turns of a program write or sum over, which its time roughly follows."""
     total = 0
     for equation in jaxpr.eqns:
         name = equation.primitive.name

@@ -46,9 +46,9 @@ def member_id(values: str, seed: int, fold: int | None, data: str, code: str) ->
     return "m" + digest(values, seed, fold, data, code)[:14]
 
 
-def kernels_digest(is_plain: bool) -> str:
+def training_digest(code: Code, is_plain: bool) -> str:
     """The fast forms are not in the plain program, so they count by their source."""
-    return "plain" if is_plain else source_code.package_digest(kernels)
+    return digest(code.training, "plain" if is_plain else source_code.package_digest(kernels))
 
 
 def code_of(

@@ -120,7 +120,7 @@ def wave_record(
         inputs=inputs,
         layouts={
             "own": arrays.layout(group.info.weights),
-            "common": arrays.layout(group.info.group_weights),
+            "common": arrays.layout(group.info.group_weights.result),
         },
         members=records,
     )

@@ -81,7 +81,7 @@ class Program:
         if info.predict.has_forms and self.placement.form != "plain":
             predict = functools.partial(flax_layers.on_any_platform, predict)
         predict = rewriting.rewritten(predict, "cpu")
-        return predictor.export(predict, lane.traced, info.group_weights | info.weights, x)
+        return predictor.export(predict, lane.traced, info.group_weights.result | info.weights, x)
 
     def put(self, tree: Any, spec: PartitionSpec) -> Any:
         return transfer.put(tree, self.sharding(spec))
@@ -145,7 +145,7 @@ class Program:
         rows = tracing.tile_of(info.data, self.rows)
         self._compile(
             examine,
-            (self._lanes, self._stacked(info.weights), info.group_weights, rows),
+            (self._lanes, self._stacked(info.weights), info.group_weights.result, rows),
             (
                 BY_MEMBER,
                 BY_MEMBER,

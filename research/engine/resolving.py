@@ -44,7 +44,7 @@ class Resolver:
 
     def __init__(self, is_plain: bool):
         self.datasets, self._is_plain = Datasets(), is_plain
-        self._infos: dict[Hashable, ProgramInfo] = {}
+        self._infos: dict[Hashable, tuple[ProgramInfo, str]] = {}
         self._groups: dict[Hashable, Group] = {}
 
     def settings(self, sweep: Sweep) -> tuple[list[Setting], list[str]]:
@@ -159,10 +159,11 @@ class Resolver:
                 "Fix the code, or change the model or the data (data.source, data.image_size).",
             ):
                 lane = jax.tree.map(lambda stacked: stacked[0], member.stack_lanes([setting], [0]))
-                self._infos[key] = tracing.trace(template, lane, data.train)
+                info = tracing.trace(template, lane, data.train)
+                self._infos[key] = info, identity.training_digest(info.code, self._is_plain)
         if template.budget(data.train).patience and "val" not in data.sizes:
             raise InputError("patience needs validation rows; set data.val_fraction above 0")
-        info, outside = self._infos[key], external_digest(external)
+        (info, code), outside = self._infos[key], external_digest(external)
         return Group(
             info,
             data,
@@ -170,9 +171,7 @@ class Resolver:
             is_plain=self._is_plain,
             data_digest=identity.digest(data.digest, outside),
             external_digest=outside,
-            code_digest=identity.digest(
-                info.code.training, identity.kernels_digest(self._is_plain)
-            ),
+            code_digest=code,
         )
 
 

@@ -5,10 +5,12 @@ function whose primitives have other forms on the device.
 """
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
@@ -41,6 +43,8 @@ class Traced:
         if (self.has_forms and forms.current() != "plain") or _signature(arguments) != self._shapes:
             return self._function(*arguments)
         results = jaxpr_as_fun(self.jaxpr)(*jax.tree.leaves(arguments))
+        # A constant result would come back as a Python number.
+        results = map(jnp.asarray, results, (shape.dtype for shape in jax.tree.leaves(self.result)))
         return jax.tree.unflatten(jax.tree.structure(self.result), results)
 
 
@@ -49,8 +53,8 @@ class ProgramInfo:
     """A group's traced functions, and what the engine needs to know before compiling them.
 
     Attributes:
+        order: only where batches are streamed.
         data: the shapes of the training split, with what `share` adds to it.
-        group_weights: the shapes of those.
         state_bytes: of one member's state.
         step_bytes: of all that one step computes, which bounds its memory from above.
         batch_rows: that a step works on at once; 0 if it draws no batches that devices can share.
@@ -58,18 +62,39 @@ class ProgramInfo:
 
     functions: MemberFunctions
     share: Traced
+    group_weights: Traced
     init: Traced
     step: Traced
     converged: Traced
     snapshot: Traced
     examine: Traced
     predict: Traced
+    order: Traced | None
     data: Split
-    group_weights: Any
-    code: identity.Code
     state_bytes: int
     step_bytes: int
     batch_rows: int
+
+    @functools.cached_property
+    def code(self) -> identity.Code:
+        template = self.functions.template
+        training = (
+            self.group_weights,
+            self.init,
+            self.step,
+            self.converged,
+            self.snapshot,
+            self.order,
+        )
+        with template.precision():
+            return identity.code_of(
+                template,
+                template.budget(self.data),
+                share=self.share.staged,
+                training=[traced.staged for traced in training if traced],
+                examine=self.examine.staged,
+                predict=self.predict.staged,
+            )
 
     @property
     def is_solver(self) -> bool:
@@ -124,22 +149,11 @@ def _trace(functions: MemberFunctions, lane: Lane, train: Split) -> ProgramInfo:
     examine = Traced(functions.examine, lane, weights, tile_of(data, tile))
     x = jax.ShapeDtypeStruct((tile, *data.shape), data.dtype)
     predict = Traced(functions.predict, lane.traced, weights, x)
-    training = [group_weights, init, step, converged, snapshot]
-    training += [Traced(functions.order, lane, data, INDEX)] if fed else []
-    code = identity.code_of(
-        template,
-        template.budget(data),
-        share=share.staged,
-        training=[each.staged for each in training],
-        examine=examine.staged,
-        predict=predict.staged,
-    )
     return ProgramInfo(
         functions,
-        *(share, init, step, converged, snapshot, examine, predict),
-        data,
-        group_weights.result,
-        code,
+        *(share, group_weights, init, step, converged, snapshot, examine, predict),
+        order=Traced(functions.order, lane, data, INDEX) if fed else None,
+        data=data,
         state_bytes=costs.size(init.result),
         step_bytes=sum(map(costs.written, step.jaxpr.eqns)),
         batch_rows=template.batch_size(data).at_once,
@@ -157,4 +171,4 @@ def _require_same_state(first: Any, later: Any) -> None:
 
 def _signature(tree: Any) -> Any:
     leaves, structure = jax.tree.flatten(tree)
-    return structure, [(np.shape(leaf), jax.numpy.result_type(leaf)) for leaf in leaves]
+    return structure, [(np.shape(leaf), jnp.result_type(leaf)) for leaf in leaves]

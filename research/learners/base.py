@@ -207,7 +207,7 @@ class Learner:
         return 0
 
     def has_blown_up(self, metrics: Mapping[str, Any], splits: Mapping[str, Split]) -> bool:
-        """Whether a member with these final metrics has diverged, though its loss does not say so."""
+        """Whether a member with these final metrics has diverged, whatever its loss says."""
         return False
 
     def explain(self, metrics: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Stored bytes are checked, trouble that passes deletes nothing, and what is lost is trained again."""
+"""Stored bytes are checked, passing trouble deletes nothing, and what is lost is trained again."""
 
 import errno
 import pathlib

@@ -23,11 +23,12 @@ from research import Experiment, Supervised, Train
 
 def fragile(logits, labels):
     print("largest", float(logits.max().item()) if PRINTS else "")
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels) + jnp.log(20 - logits.max())
+    usual = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+    return usual + jnp.log(20 - logits.max())
 
 PRINTS = False
 learner = Supervised(loss=fragile, optimizer="sgd", train=Train(steps=60))
-experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0], "optimizer.schedule": ["constant"]})
+experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0]})
 """
 
 

@@ -56,7 +56,7 @@ def heat_map(
     write_cells(axes, image, texts)
     label_cells(axes, across, down, _MAX_TICKS)
     axes.set(xlabel=wording.clip(x, 32), ylabel=wording.clip(y, 32))
-    figure.colorbar(image, ax=axes, label=wording.title(metric)).info.set_visible(False)
+    figure.colorbar(image, ax=axes, label=wording.title(metric)).outline.set_visible(False)
     notes = ["Other keys have their best values by validation."] * (len(cells) < len(rows))
     figure.note = " ".join(notes + ["A blank cell has no result."] * bool(np.isnan(grid).any()))
     return figure
