@@ -90,6 +90,8 @@ class Data:
     # Which fold is tested on, and the seed of rows that are drawn for each.
     fold: Annotated[int, Key(hidden=True)] = 0
     draw: Annotated[int, Key(hidden=True)] = 0
+    # Split with the random stream of versions up to 0.3, to find their members' rows again.
+    old_stream: Annotated[bool, Key(hidden=True)] = False
     # Whether the learner that reads it draws batches, and so can augment them.
     is_batched: Annotated[bool, Key(hidden=True)] = True
 

@@ -91,7 +91,7 @@ def _old_wave(wave: dict[str, Any]) -> dict[str, Any]:
     digest = wave.get("rows", None if wave["after"] else wave["data"])
     return wave | {
         "criterion": [wave["criterion"]["name"], wave["criterion"]["maximise"]],
-        "inputs": _picked(wave, Inputs) | origin | {"digest": digest},
+        "inputs": _picked(wave, Inputs) | origin | {"digest": digest, "old_split": True},
         "files": _picked(wave, Files),
     }
 

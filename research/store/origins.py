@@ -24,7 +24,13 @@ def dataset_of(stored: Stored) -> Dataset:
         if value is not None and name != "augment"
     }
     data = dataclasses.replace(Data(**known), fold=member.fold or 0, draw=member.seed)
-    dataset = preparation.prepare(data)
-    if inputs.digest not in (None, dataset.digest):
-        raise InputError(f"{inputs.source} has changed since member {member.id} was trained")
-    return dataset
+    for candidate in _as_once_split(data) if inputs.old_split else [data]:
+        dataset = preparation.prepare(candidate)
+        if inputs.digest in (None, dataset.digest):
+            return dataset
+    raise InputError(f"{inputs.source} has changed since member {member.id} was trained")
+
+
+def _as_once_split(data: Data) -> list[Data]:
+    """Versions up to 0.3 split with the old stream, unless a feature repeated its numbers."""
+    return [dataclasses.replace(data, old_stream=old) for old in (True, False)]

@@ -49,6 +49,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     Attributes:
         source, test: names or absolute paths. Data that was in memory has neither.
         digest: a hash of the rows themselves.
+        old_split: the rows were split by the rules of versions up to 0.3.
         sizes: the rows in each split.
         floor, peak: the least value, and the largest magnitude.
         first_index, white: as in `Rows`.
@@ -59,6 +60,7 @@ class Inputs(Struct, frozen=True, kw_only=True):
     source: str | None = None
     test: str | None = None
     digest: str | None = None
+    old_split: bool = False
     sizes: dict[str, int] = {}
     floor: float | None = None
     peak: float | None = None

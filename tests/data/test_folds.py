@@ -138,6 +138,13 @@ def test_a_feature_drawn_with_the_splits_own_seed_does_not_decide_the_split():
     assert rows["test"].x.mean() == pytest.approx(0.5, abs=0.1)
 
 
+def test_the_columns_picked_do_not_change_the_split():
+    table = noise(200).assign(a=np.random.RandomState(0).uniform(size=200))
+    picks = [{}, {"columns": ("a", "b")}, {"columns": ("b",)}, {"drop": ("a",)}]
+    tested = [prepare(Data(sources.adapt(table), **pick)).rows["test"].index for pick in picks]
+    assert len(tested[0]) == 40 and len({tuple(rows) for rows in tested}) == 1
+
+
 def test_data_sets_that_differ_only_in_width_each_get_their_own_programs():
     y, sources = np.arange(40.0), {}
     for width in (2, 3):

@@ -1,7 +1,5 @@
 """Divides a source's rows into training, validation and test rows, as a `Data` asks."""
 
-from typing import Any
-
 import numpy as np
 
 from research.data.rows import Rows
@@ -15,13 +13,13 @@ class Splitter:
 
     def __init__(self, data: Data, task: str):
         self._data, self._task = data, task
-        # RandomState, because NumPy promises that its stream will never change.
-        self._rng = np.random.RandomState(data.split_seed % 2**32)
+        # RandomState, because NumPy promises that its stream will never change. Seeded with a
+        # plain number, it would repeat the values of data made after `np.random.seed(0)`.
+        seed = data.split_seed % 2**32
+        self._rng = np.random.RandomState(seed if data.old_stream else [seed, 0, 4])
 
     def split(self, pool: Rows, val: Rows | None, test: Rows | None) -> dict[str, Rows]:
         """Holds out the test rows and then the validation rows, where they are not given."""
-        if _has_own_stream(pool.x, self._data.split_seed % 2**32):
-            self._rng = np.random.RandomState([self._data.split_seed % 2**32, 0, 4])
         if self._data.folds:
             return self._fold(pool, self._data.folds)
         if test is None:
@@ -80,18 +78,3 @@ class Splitter:
             return strata, np.arange(len(strata))
         _, first, units = np.unique(groups, return_index=True, return_inverse=True)
         return strata[first], units
-
-
-def _has_own_stream(x: Any, seed: int) -> bool:
-    """Whether a feature was made from the very numbers that would pick the held-out rows.
-
-    After `np.random.seed(0)`, the first uniform column is, and its lowest rows would be held out.
-    """
-    if x.ndim != 2 or len(x) < 30:
-        return False
-    head = np.nan_to_num(x[:1000]).astype(float)
-    draws = np.random.RandomState(seed).random_sample(len(head))
-    head, draws = head - head.mean(axis=0), draws - draws.mean()
-    return bool(
-        (abs(draws @ head) > 0.9 * np.linalg.norm(draws) * np.linalg.norm(head, axis=0)).any()
-    )
