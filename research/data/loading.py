@@ -9,7 +9,8 @@ from research.data import sources
 from research.data.images.encoded import Encoded
 from research.data.rows import Rows
 from research.data.sources import libsvm
-from research.data.spec import Data
+from research.data.spec import AUTO, Data
+from research.data.splitting import marking
 from research.errors import InputError
 
 # Image files that would take more than this once decoded are streamed. It is the same on all
@@ -18,8 +19,9 @@ MAX_RESIDENT_BYTES = 2 * 10**9
 
 
 def essentials(data: Data) -> Data:
-    """Only the keys that `read` looks at, so that it is equal for all folds and splits."""
-    kept = {name: getattr(data, name) for name in (*sources.ReadOptions._fields, "crop", "stream")}
+    """The data with only the keys that `read` looks at, which all its folds have alike."""
+    names = (*sources.ReadOptions._fields, "crop", "stream", "copies")
+    kept = {name: getattr(data, name) for name in names}
     kept["draw"] = data.draw if callable(data.source) else 0
     return Data(data.source, data.test, **kept)
 
@@ -27,19 +29,25 @@ def essentials(data: Data) -> Data:
 def read(data: Data) -> dict[str, Rows]:
     """The `pool` to train from, with `val` and `test` rows where they are given apart."""
     how = sources.ReadOptions(*(getattr(data, name) for name in sources.ReadOptions._fields))
+    how = how._replace(time=None) if data.time == AUTO else how
     pool = sources.load(sources.adapt(data.source), how)
     if data.group and pool.groups is None:
         raise InputError(f"data.group needs a column or an array named {data.group!r}; add one")
+    pool = marking.pool(pool, data)
     test = pool.test if data.test is None else _read_test(data, how, pool)
     if test is not None:
         pool, test = _same_type(*libsvm.align(pool, test))
-    parts = {"pool": pool, "val": pool.val, "test": test}
+    val = pool.val
+    if data.test is not None and test is not None:
+        pool = marking.against_test(pool, test, data)
+        val = val and marking.against_test(val, test, data)
+    parts = {"pool": pool, "val": val, "test": test}
     found = {name: _finished(rows, data.crop) for name, rows in parts.items() if rows is not None}
     return decoded(found, data.stream)
 
 
 def decoded(parts: dict[str, Rows], stream: bool | None) -> dict[str, Rows]:
-    """With image files read into memory, unless they are to be streamed."""
+    """The parts with their image files read into memory, unless they are to be streamed."""
     waiting = {name: rows for name, rows in parts.items() if isinstance(rows.x, Encoded)}
     size = sum(rows.x.nbytes for rows in waiting.values())
     if stream or (stream is None and size > MAX_RESIDENT_BYTES):
@@ -58,6 +66,7 @@ def _read_test(data: Data, how: sources.ReadOptions, pool: Rows) -> Rows:
 
 
 def _finished(rows: Rows, crop: float) -> Rows:
+    rows = dataclasses.replace(rows, table=None)  # which frees the source's cells
     if rows.index is None:
         rows = dataclasses.replace(rows, index=np.arange(len(rows.y)))
     if isinstance(rows.x, Encoded):

@@ -10,13 +10,14 @@ from research.data import labels, loading, scaling, sequences, sources, tables, 
 from research.data.dataset import Dataset
 from research.data.images.encoded import Encoded
 from research.data.rows import Rows
-from research.data.spec import Data
+from research.data.spec import AUTO, Data
 from research.data.splitting import Splitter
+from research.data.tables.schema import listed
 from research.errors import InputError
 
 
 def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = loading.read) -> Dataset:
-    """All that is fitted, from fill values to scaling, is fitted on the training rows."""
+    """Makes the data set. All that is fitted, such as scaling, is fitted on its training rows."""
     if data.source is None:
         raise InputError(f"data.source is none; give a path, or one of {', '.join(sources.NAMED)}")
     if data.task == text.TASK or (not data.target and sources.is_prose(sources.adapt(data.source))):
@@ -35,7 +36,9 @@ def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = loading.read) 
         if data.test is not None:
             raise InputError("data.folds and data.test each say what to test on; give one of them")
         notes.append("the folds are cut from the training rows; the source's test rows are unused")
-    splits = _split(_encode(pool, classes), apart, data, task, classes)
+    pool, splitter = _encode(pool, classes), Splitter(data, task)
+    splits = _split(splitter, pool, apart, data, classes)
+    notes += [*splitter.notes, *_rare_classes(pool, classes, data.folds)]
     splits = loading.decoded(splits, data.stream)
     encoder = None if pool.columns is None else tables.Encoder.fit(splits["train"])
     if encoder:
@@ -52,9 +55,8 @@ def prepare(data: Data, read: Callable[[Data], dict[str, Rows]] = loading.read) 
 
 
 def _split(
-    pool: Rows, apart: dict[str, Rows], data: Data, task: str, classes: np.ndarray | None
+    splitter: Splitter, pool: Rows, apart: dict[str, Rows], data: Data, classes: np.ndarray | None
 ) -> dict[str, Rows]:
-    splitter = Splitter(data, task)
     splits = splitter.split(pool, apart.get("val"), apart.get("test"))
     train = splits["train"]
     if data.unseen and classes is not None:
@@ -65,12 +67,25 @@ def _split(
     return {name: rows for name, rows in splits.items() if len(rows.x)}
 
 
+def _rare_classes(pool: Rows, classes: np.ndarray | None, folds: int | None) -> list[str]:
+    """A note that names the classes with fewer rows than there are folds, if there are any."""
+    if classes is None or not folds:
+        return []
+    rare = classes[np.bincount(pool.y, minlength=len(classes)) < folds]
+    if not len(rare):
+        return []
+    names = listed(map(str, rare))
+    subject = f"the class {names} has" if len(rare) == 1 else f"the classes {names} have"
+    return [f"{subject} fewer rows than the {folds} folds, so some folds test on none of them"]
+
+
 def _settle(data: Data, task: str, train: Rows, apart: dict[str, Rows]) -> Data:
-    """With the keys that were left to the source filled in, and those with no effect at zero."""
+    """The data with the keys left to the source filled in, and unused fractions at zero."""
     settled: dict[str, Any] = {
         "task": task,
         "scale": data.scale or ("unit" if train.x.ndim == 4 and not data.padded else "standard"),
         "stream": True if isinstance(train.x, Encoded) else data.stream,
+        "time": train.time_name or data.time,
     }
     settled |= {f"{name}_fraction": 0.0 for name in (["test"] if data.folds else apart)}
     return dataclasses.replace(data, **settled)
@@ -100,6 +115,10 @@ def _prepare_text(data: Data) -> Dataset:
                 f"{data.source} is running text, to which data.{key}={getattr(data, key)} does "
                 "not apply; leave that key out, and use rnn to predict the next character"
             )
+    if data.time not in (AUTO, None):
+        raise InputError(
+            f"{data.source} is running text, which is cut in order; leave data.time out"
+        )
     if data.test is not None:
         data = dataclasses.replace(data, test_fraction=0.0)
     content = text.read(sources.adapt(data.source))
@@ -124,7 +143,7 @@ def _prepare_text(data: Data) -> Dataset:
 
 
 def _mark_padding(data: Data, given: dict[str, Rows]) -> tuple[Data, dict[str, Rows]]:
-    """If any has lengths, all get the same number of steps and a feature that marks them."""
+    """If any part has lengths, pads all to one length, and adds a feature that marks real steps."""
     if all(rows.lengths is None for rows in given.values()):
         if data.padded:
             raise InputError("data.padded needs lengths; add an array `lengths`, one for each row")

@@ -10,7 +10,9 @@ import numpy as np
 from research.data import sequences
 from research.errors import InputError
 
-_BY_ROW = ("x", "y", "queries", "lengths", "groups", "index")
+_BY_ROW: tuple[str, ...] = ("x", "y", "queries", "lengths", "groups", "index")
+_BY_ROW += ("copies", "units", "times", "in_test")
+_SECOND = np.timedelta64(1, "s")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +33,12 @@ class Rows:
         columns: of a table, what each column of x holds. Until it is encoded, x has gaps and codes.
         index: [n], each row's place in its source, from 0.
         white: of image files, the value that was read as 255.
+        published: it is a published data set, which is not searched for copies.
+        table: of a table that was just read, a `WholeTable` with the columns that x lacks too.
+        copies: [n], codes that are equal for rows that are copies of each other, if any are.
+        units: [n], codes that are equal for rows that a split keeps together: groups and copies.
+        times, time_name: [n] numbers by which later rows are held out, and their column's name.
+        in_test: [n], which rows also lie in `data.test`, or belong to a group that does.
         notes: what the run should say about how it was read.
     """
 
@@ -49,16 +57,25 @@ class Rows:
     notes: tuple[str, ...] = ()
     index: np.ndarray | None = None
     white: float | None = None
+    published: bool = False
+    table: Any = None
+    copies: np.ndarray | None = None
+    units: np.ndarray | None = None
+    times: np.ndarray | None = None
+    time_name: str | None = None
+    in_test: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> Self:
         by_row = {name: getattr(self, name) for name in _BY_ROW}
         return dataclasses.replace(self, **{k: a[rows] for k, a in by_row.items() if a is not None})
 
 
-def from_arrays(arrays: Mapping[str, Any], origin: str, group: str | None = None) -> Rows:
+def from_arrays(
+    arrays: Mapping[str, Any], origin: str, group: str | None = None, time: str | None = None
+) -> Rows:
     """Checks a user's `x`, with `y`, `queries` and `lengths`, and each as `NAME_test` too.
 
-    `group` names a further array, whose values become `Rows.groups`.
+    `group` and `time` name further arrays, whose values become `Rows.groups` and `Rows.times`.
     """
     arrays = {name.lower(): value for name, value in arrays.items()}
     arrays = {re.sub(r"^(train|test)_(.+)", r"\2_\1", name): v for name, v in arrays.items()}
@@ -97,11 +114,27 @@ def from_arrays(arrays: Mapping[str, Any], origin: str, group: str | None = None
         x,
         y,
         queries,
-        test=from_arrays(own_test, f"the test part of {origin}") if own_test else None,
+        test=from_arrays(own_test, f"the test part of {origin}", group) if own_test else None,
         peak=255 if x.ndim == 4 and (x.dtype == np.uint8 or _looks_like_bytes(x)) else None,
         lengths=lengths,
         groups=groups,
+        times=_times(_column(arrays, time, len(x), origin), origin),
     )
+
+
+def _times(values: np.ndarray | None, origin: str) -> np.ndarray | None:
+    """Numbers or dates as floats that rise with time, with NaN where one is missing."""
+    if values is None:
+        return None
+    if values.dtype.kind in "biuf":
+        return values.astype(float)
+    try:
+        return np.asarray((values.astype("datetime64") - np.datetime64(0, "s")) / _SECOND)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{origin}: data.time needs dates or numbers, and the first is {str(values[0])!r}; "
+            "write dates as 2024-01-31"
+        ) from None
 
 
 def _column(

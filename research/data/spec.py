@@ -7,6 +7,8 @@ from research.config.keys import Key
 from research.data import sources, text
 from research.data.augment import AUGMENTATIONS
 
+AUTO = "auto"
+
 
 @dataclasses.dataclass(frozen=True)
 class Data:
@@ -75,6 +77,17 @@ class Data:
     group: Annotated[str | None, Key("a column whose values stay on one side of every split")] = (
         None
     )
+    time: Annotated[
+        str | None,
+        Key(
+            "a column by which later rows are held out; auto: a date that the target depends on",
+            neutral=True,
+        ),
+    ] = AUTO
+    copies: Annotated[
+        Literal["together", "ignore"],
+        Key("together: duplicate rows stay on one side of every split", neutral=True),
+    ] = "together"
     folds: Annotated[int | None, Key("cross-validate, testing on each of K parts", at_least=2)] = (
         None
     )
@@ -101,5 +114,5 @@ class Data:
         return self.resample or callable(self.source)
 
     def rows(self) -> "Data":
-        """Without the keys that act only during training: equal for data that is prepared alike."""
+        """This data without the keys that act only in training, so equal if prepared alike."""
         return dataclasses.replace(self, augment=None, is_batched=True)

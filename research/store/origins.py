@@ -23,6 +23,7 @@ def dataset_of(stored: Stored) -> Dataset:
         for name, value in (values | origin).items()
         if value is not None and name != "augment"
     }
+    known["time"] = values["time"]  # whose None is not its default, and which old members lack
     data = dataclasses.replace(Data(**known), fold=member.fold or 0, draw=member.seed)
     for candidate in _as_once_split(data) if inputs.old_split else [data]:
         dataset = preparation.prepare(candidate)
@@ -32,5 +33,9 @@ def dataset_of(stored: Stored) -> Dataset:
 
 
 def _as_once_split(data: Data) -> list[Data]:
-    """Versions up to 0.3 split with the old stream, unless a feature repeated its numbers."""
+    """The ways in which versions up to 0.3 may have split the rows.
+
+    They ignored copies, and used the old stream unless a feature repeated its numbers.
+    """
+    data = dataclasses.replace(data, copies="ignore")
     return [dataclasses.replace(data, old_stream=old) for old in (True, False)]

@@ -37,6 +37,7 @@ class ReadOptions(NamedTuple):
     drop: tuple[str, ...] | None = None
     image_size: int | None = None
     draw: int = 0
+    time: str | None = None
 
 
 _PLAIN = ReadOptions()
@@ -101,10 +102,10 @@ def load(source: Any, how: ReadOptions = _PLAIN, like: Rows | None = None) -> Ro
             if image_folders.is_folder(path)
             else idx.read_folder(path)
         )
-    return read_npz(path, how.group) if is_npz else libsvm.read(path)
+    return read_npz(path, how.group, how.time) if is_npz else libsvm.read(path)
 
 
-def read_npz(path: pathlib.Path, group: str | None = None) -> Rows:
+def read_npz(path: pathlib.Path, group: str | None = None, time: str | None = None) -> Rows:
     try:
         with path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
             arrays = dict(file)
@@ -114,12 +115,12 @@ def read_npz(path: pathlib.Path, group: str | None = None) -> Rows:
         raise InputError(
             f"cannot read {path} ({error}); save arrays of numbers or text, such as y.astype(str)"
         ) from None
-    return from_arrays(arrays, str(path), group)
+    return from_arrays(arrays, str(path), group, time)
 
 
 def _load_object(source: Any, how: ReadOptions) -> Rows:
     if isinstance(source, InMemory):
-        return from_arrays(source.content, "the data given in memory", how.group)
+        return from_arrays(source.content, "the data given in memory", how.group, how.time)
     if callable(source):
         with blame(f"the data source {keys.name_of(source)} failed"):
             drawn = source(np.random.RandomState([how.draw, 1]))
@@ -127,8 +128,13 @@ def _load_object(source: Any, how: ReadOptions) -> Rows:
     if source.startswith(TFDS):
         from research.data import tfds
 
-        return tfds.read(source.removeprefix(TFDS), how.image_size)
-    return photos.load(how.patch) if source == "photos" else NAMED[source]()
+        rows = tfds.read(source.removeprefix(TFDS), how.image_size)
+        return _published(rows) if rows.test else rows
+    return _published(photos.load(how.patch) if source == "photos" else NAMED[source]())
+
+
+def _published(rows: Rows) -> Rows:
+    return dataclasses.replace(rows, published=True, test=rows.test and _published(rows.test))
 
 
 def _in_memory(source: Any) -> InMemory:

@@ -24,7 +24,7 @@ class Reader:
     """Reads the columns of one sheet. `usual` is the decimal mark of the training source."""
 
     def __init__(self, sheet: Sheet, usual: str | None = None):
-        self.sheet, self._usual = sheet, usual
+        self.sheet, self.usual = sheet, usual
 
     @functools.cached_property
     def decimal(self) -> str | None:
@@ -167,7 +167,7 @@ class Reader:
         """The likely decimal mark of such cells as 1.234, where no other number shows it."""
         marks = [mark for mark in ".," if contains(cells, mark)] or ["."]
         natural = {";": ",", ",": None}.get(self.sheet.delimiter or "", ".")
-        return marks[0] if marks in ([natural], [self._usual]) else None
+        return marks[0] if marks in ([natural], [self.usual]) else None
 
     def _dates(self, index: int, usual: str) -> tuple[np.ndarray, str]:
         """Values, and the order of day and month if the cells show it."""
@@ -189,6 +189,11 @@ class Reader:
         if (huge := np.abs(values) > _LARGEST).any():
             raise self.sheet.refuse(index, huge, "which is infinite or too large", _CORRECT)
         return values
+
+
+def holds_dates(cells: Cells) -> bool:
+    """Whether a column is typed as dates, or a sample of its text has their shape."""
+    return _is_dated(cells) or (is_text(cells) and dates.share(_sample(cells)) > 0.5)
 
 
 def _either(

@@ -1,5 +1,6 @@
 """From a table to `Rows`: which columns are the target, the group and the features."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from research.data.tables import target as target_
 from research.data.tables.columns import Reader
 from research.data.tables.schema import Column, Schema, fold, listed
 from research.data.tables.sheet import Sheet, filled
+from research.data.tables.whole import Parsed, WholeTable, dated_index
 from research.errors import InputError, counted
 
 TARGETS = ("y", "label", "target", "class")
@@ -48,7 +50,10 @@ def read(
             "not be known when predicting, leave it out with data.drop"
         )
     group = None if group_at is None else sheet.names[group_at]
-    return _rows(whole, reader, x, y, Schema(tuple(features), label, group, reader.decimal))
+    rows = _rows(whole, reader, x, y, Schema(tuple(features), label, group, reader.decimal))
+    index = dated_index(source, sheet.records)
+    table = WholeTable(reader, _by_place(sheet, features, x), (target_at, group_at), index)
+    return dataclasses.replace(rows, table=table)
 
 
 def read_like(source: Any, like: Rows) -> Rows:
@@ -62,7 +67,9 @@ def read_like(source: Any, like: Rows) -> Rows:
     sheet, _, y = _labelled(whole, target_at, label, schema.decimal)
     reader = Reader(sheet, schema.decimal)
     y = y.astype(bool) if label and label.kind == "flag" else y
-    return _rows(whole, reader, matching(reader, schema.features), y, schema)
+    rows = _rows(whole, reader, matching(reader, schema.features), y, schema)
+    table = WholeTable(reader, _by_place(sheet, schema.features, rows.x))
+    return dataclasses.replace(rows, table=table)
 
 
 def matching(reader: Reader, columns: Sequence[Column]) -> np.ndarray:
@@ -103,6 +110,11 @@ def read_numbers(source: Any, width: int) -> tuple[np.ndarray, list[str]]:
         problem = "and training had no missing values"
         raise sheet.refuse(chosen[place], np.isnan(x[:, place]), problem, "fill in a number")
     return x, [*sheet.notes, "training had no column names, so columns were taken in their order"]
+
+
+def _by_place(sheet: Sheet, features: Sequence[Column], x: np.ndarray) -> dict[int, Parsed]:
+    """Each feature with its values, by its place in the sheet."""
+    return {sheet.matches(c.name)[0]: (c, values) for c, values in zip(features, x.T, strict=True)}
 
 
 def _all_named(sheet: Sheet, name: str, key: str) -> list[int]:

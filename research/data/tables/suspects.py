@@ -20,20 +20,31 @@ _CODE = re.compile(r"\D{1,12}\d+")
 
 
 def is_identifier(column: Column, values: np.ndarray, header: list[str]) -> bool:
-    """Named as one, and a different whole number in every row."""
+    """Whether a column is named as an identifier, and has another whole number in every row."""
     if column.kind != "number" or not _is_named(column, header):
         return False
     return bool((values == np.round(values)).all()) and len(np.unique(values)) == len(values) > 2
 
 
 def may_identify(column: Column, values: np.ndarray, header: list[str]) -> bool:
-    """Named as an identifier or for a person, holding many such codes as P017, or counting rows."""
+    """Whether a column is named for an id or a person, has codes like P017, or counts rows."""
     if column.kind in ("number", "text") and _UNIT_NAME.fullmatch(column.name):
         return True
     if len(column.levels) > 20 and all(map(_CODE.fullmatch, column.levels[:_ROWS])):
         return len(column.levels) < len(values) / 2  # the encoder leaves out any with more
     if column.kind in ("number", "text") and _is_named(column, header):
         return True
+    return _counts_rows(column, values)
+
+
+def tells_rows_apart(column: Column, values: np.ndarray, header: list[str]) -> bool:
+    """Whether a column counts the rows, or is named as an identifier and never repeats."""
+    if column.kind == "text":
+        return _is_named(column, header) and len(column.levels) == len(values)
+    return _counts_rows(column, values) or is_identifier(column, values, header)
+
+
+def _counts_rows(column: Column, values: np.ndarray) -> bool:
     if column.kind != "number" or len(values) < 5 or values[1] - values[0] != 1:
         return False
     return bool((np.diff(values) == 1).all())
