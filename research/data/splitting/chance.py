@@ -52,17 +52,21 @@ def _expected_twins(
 
     Going through the columns, it counts the other distinct rows that agree so far, which allows
     for columns that depend on each other. Once there are none, each further column multiplies the
-    last count by the chance of a match in it.
+    last count by the chance of a match in it: that of the row's value or, if it is higher, the
+    share of pairs that agreed so far and still do.
     """
     count = len(distinct)
     expected = np.full(count, count - 1.0)
     sample = _spread(distinct, _SAMPLE)
     undecided = np.flatnonzero(is_tied)
     agreeing, prefix = np.arange(count), np.zeros(count, int)
+    pairs = count * (count - 1)
     for column in _informative(columns, _spread(distinct, _SMALL_SAMPLE)):
-        expected[undecided] *= _match_chance(column[distinct[undecided]], column[sample])
         prefix = ties.paired(prefix, column[distinct[agreeing]])
         others = np.bincount(prefix)[prefix] - 1
+        staying, pairs = others.sum() / (pairs + _FEW), int(others.sum())
+        matching = _match_chance(column[distinct[undecided]], column[sample])
+        expected[undecided] *= np.maximum(matching, staying)
         agreeing, prefix = agreeing[others > 0], prefix[others > 0]
         expected[agreeing] = others[others > 0]
         undecided = undecided[expected[undecided] * size > FALSE_SHARE]
