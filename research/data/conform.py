@@ -56,7 +56,7 @@ class Reach(NamedTuple):
 
     @classmethod
     def of(cls, scaler: scaling.Scaler, scale: str | None, recorded: float | None) -> "Reach":
-        """From how they were scaled, and the largest of them if that was recorded."""
+        """Estimates the reach from the scaling, and from the largest value if it was recorded."""
         if scale != "standard":
             peak = float(scaler.spread.max()) if scale == "unit" else recorded
             return cls(peak if peak in (16, 255) else None, peak)

@@ -36,7 +36,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
 
     def split(self, name: str, dtype: Any) -> Split:
-        """Ready for a learner that computes in `dtype`."""
+        """The split of that name, for a learner that computes in `dtype`."""
         rows, shift, gain = self.rows[name], np.zeros(()), np.ones(())
         if rows.x.dtype == np.uint8:
             stored, shift, gain = rows.x, self.scaler.shift, 1 / self.scaler.spread
@@ -80,7 +80,7 @@ class Dataset:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Changes with any row or label of any split, a table's column names, or the scaling."""
+        """A hash of every split's rows and labels, a table's column names, and the scaling."""
         digest = hashlib.sha256(repr((list(self.rows), self.classes)).encode())
         digest.update(repr(list(self.encoder.names)).encode() if self.encoder else b"")
         arrays = [a for r in self.rows.values() for a in (r.x, r.y, r.queries) if a is not None]
@@ -94,7 +94,7 @@ class Dataset:
 
     @functools.cached_property
     def full_digest(self) -> str:
-        """`digest` knows a streamed folder by names, sizes and a sample. This sees every byte."""
+        """A hash of every byte, where `digest` has only a sample of a streamed folder's."""
         lazy = (rows.x for rows in self.rows.values() if isinstance(rows.x, Encoded))
         sums = b"".join(x.store.checksums(x.rows).tobytes() for x in lazy)
         return hashlib.sha256(self.digest.encode() + sums).hexdigest() if sums else self.digest
@@ -109,7 +109,7 @@ class Dataset:
         return {"floor": floor, "peak": max(top, -floor), **how}
 
     def transformed(self, function: Callable[[np.ndarray], np.ndarray]) -> "Dataset":
-        """With `function` of the unscaled inputs in their place, and no further scaling."""
+        """The data set with `function` applied to its unscaled inputs, and no further scaling."""
         rows = {
             name: dataclasses.replace(r, x=whole(function, r.x)) for name, r in self.rows.items()
         }

@@ -15,7 +15,7 @@ class Scaler:
     spread: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """In float64, so that a large offset is gone before any rounding to float32."""
+        """Scales in float64, so that a large offset is gone before any rounding to float32."""
         scaled = x - self.shift
         scaled /= self.spread
         return scaled

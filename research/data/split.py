@@ -60,7 +60,7 @@ class Split(struct.PyTreeNode):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one example."""
+        """The shape of one example."""
         return self.stored.shape[1:]
 
     @property
@@ -70,7 +70,7 @@ class Split(struct.PyTreeNode):
 
     @property
     def dtype(self) -> Any:
-        """Of `inputs`: the learner's own."""
+        """The type of `inputs`, which is the one that the learner computes in."""
         return self.gain.dtype
 
     def inputs(self, rows: Any = None) -> Any:
@@ -84,7 +84,7 @@ class Split(struct.PyTreeNode):
         return self.scale(x if rows is None else x.at[rows].get(mode="promise_in_bounds"))
 
     def scale(self, x: Any) -> Any:
-        """From rows as they are stored to inputs."""
+        """Turns rows as they are stored into inputs."""
         return (x.astype(self.dtype) - self.shift) * self.gain if x.dtype == jnp.uint8 else x
 
     def describe(self) -> dict[str, Any]:
@@ -96,7 +96,7 @@ class Split(struct.PyTreeNode):
 
     @classmethod
     def from_description(cls, description: dict[str, Any]) -> "Split":
-        """With shapes in place of arrays."""
+        """The split that `describe` described, with shapes in place of arrays."""
         fields: dict[str, Any] = {
             name: value if isinstance(value, str) else tuple(value)
             for name, value in description["fields"].items()
@@ -107,5 +107,5 @@ class Split(struct.PyTreeNode):
 
 
 def abstract(tree: Any) -> Any:
-    """With each array's shape and type in its place."""
+    """The tree with each array replaced by its shape and type."""
     return jax.tree.map(lambda a: jax.ShapeDtypeStruct(np.shape(a), a.dtype), tree)

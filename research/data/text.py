@@ -64,7 +64,7 @@ def _is_table(lines: list[str], delimiter: str) -> bool:
 
 
 def read(source: Any) -> str:
-    """Without a byte-order mark, and with every kind of line end as a newline."""
+    """A file's text, without a byte-order mark, and with every kind of line end as a newline."""
     if not isinstance(source, str):
         raise InputError(f"data.task={TASK} needs the path of a text file, not arrays")
     try:

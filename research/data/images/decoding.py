@@ -54,7 +54,7 @@ class Form:
 
 
 class Header(NamedTuple):
-    """Of the upright image. `changes` names what decoding will do to it."""
+    """What a file says of its image, once upright. `changes` names what decoding will do."""
 
     height: int
     width: int
@@ -144,7 +144,7 @@ def _box(size: tuple[int, int], width: float, height: float, down: float, across
 
 
 def _plain(image: "Image", mode: str, white: float) -> "Image":
-    """In 8-bit grey or RGB, with white behind whatever is transparent."""
+    """The image in 8-bit grey or RGB, with white behind whatever is transparent."""
     from PIL import Image
 
     if _is_deep(image):

@@ -21,7 +21,7 @@ class Store(Protocol):
 
     @property
     def sizes(self) -> np.ndarray:
-        """In bytes, one for each."""
+        """Each file's size in bytes."""
 
     @property
     def digest(self) -> str:
@@ -35,7 +35,7 @@ class Store(Protocol):
     def name(self, index: int) -> str: ...
 
     def describe(self, index: int) -> str:
-        """Enough for a user to find it."""
+        """A file's place, in enough words for a user to find it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Encoded:
 
     @property
     def nbytes(self) -> int:
-        """Once decoded."""
+        """The size of the images once they are decoded."""
         return int(np.prod(self.shape, dtype=np.int64))
 
     @property
@@ -84,11 +84,11 @@ class Encoded:
         raise TypeError("these images may not fit in memory; call read() to decode them")
 
     def centred(self, share: float) -> Self:
-        """Without crops, it then reads only this central share of the shorter side."""
+        """The same images, read from this central share of the shorter side unless cropped."""
         return dataclasses.replace(self, form=dataclasses.replace(self.form, share=float(share)))
 
     def like(self, other: "Encoded") -> Self:
-        """At the size, channels and brightness scale of `other`, as a test set must be."""
+        """The same images at the size, channels and brightness scale of `other`."""
         return dataclasses.replace(self, form=other.form)
 
     def read(

@@ -67,7 +67,7 @@ def adapt(source: Any) -> Any:
 
 
 def path_of(source: Any) -> pathlib.Path | None:
-    """Of an adapted source that is a file or a folder."""
+    """The path of an adapted source, or None if it is not a file or a folder."""
     if not isinstance(source, str) or source in NAMED or source.startswith(TFDS):
         return None
     return pathlib.Path(source).expanduser()

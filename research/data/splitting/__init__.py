@@ -17,7 +17,7 @@ _SHUFFLE = "data.time=none shuffles them"
 
 
 class Splitter:
-    """Its methods draw from one random stream, so the order in which they are called matters.
+    """Splits rows with one random stream, so the order in which its methods are called matters.
 
     Attributes:
         notes: what the run should say about the split. They are the same for every fold.

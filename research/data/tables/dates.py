@@ -26,13 +26,13 @@ _PARTS = (
 
 
 def share(cells: Cells) -> float:
-    """Of the cells that are not missing, those that have the shape of a date."""
+    """The share of the filled cells that have the shape of a date."""
     shaped = pc.match_substring_regex(without(cells, among(cells, MARKERS)), _DATE)
     return pc.mean(shaped.cast(pa.int8())).as_py() or 0.0
 
 
 def days(cells: Cells) -> np.ndarray:
-    """Of Arrow's dates or timestamps."""
+    """Arrow's dates or timestamps as days since 1970."""
     if not pa.types.is_timestamp(cells.type):
         cells = cells.cast(pa.timestamp("s"))
     ticks = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[cells.type.unit]

@@ -62,7 +62,7 @@ class Step:
 
 @dataclasses.dataclass(frozen=True)
 class Encoder:
-    """From `Rows.x` to finite numbers.
+    """Turns a table's `Rows.x` into finite numbers.
 
     Attributes:
         inputs: the names of the columns of `Rows.x`, some of which may have no step.

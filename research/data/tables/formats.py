@@ -105,7 +105,7 @@ def _typed(origin: str, names: list[str], columns: list[Cells], size: int) -> Sh
 
 
 def _plain(cells: Cells) -> Cells:
-    """In the types that Arrow's functions all take. Categories that are numbers stay categories."""
+    """The cells in a type that all Arrow's functions take. Numeric categories stay categories."""
     if pa.types.is_dictionary(cells.type):
         kind = cells.type.value_type
         return cells if pa.types.is_integer(kind) else _plain(cells.cast(kind))

@@ -95,7 +95,7 @@ class _Head:
 
 
 def find(rows: Grid, wanted: Collection[str]) -> Layout:
-    """From the first rows that are not empty, and names that the header is expected to have."""
+    """Finds the header among the first filled `rows`, helped by the names it should have."""
     head = _Head(rows)
     header = head.header(wanted)
     if header is None:
@@ -110,7 +110,7 @@ def find(rows: Grid, wanted: Collection[str]) -> Layout:
 
 
 def trim(sheet: Sheet) -> Sheet:
-    """Without empty rows, repeated headers, totals, and columns with neither name nor values."""
+    """Removes empty rows, repeated headers, totals, and columns with neither name nor values."""
     used = [i for i, c in enumerate(sheet.columns) if sheet.names[i] or c.null_count < len(c)]
     sheet = dataclasses.replace(
         sheet,

@@ -40,12 +40,12 @@ class Schema:
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in letter case, spaces, underscores or form of accent."""
+    """A name in a form that ignores letter case, spaces, underscores and how accents are stored."""
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
-    """For a message: the first few, in quotes."""
+    """The first few names, in quotes, for a message."""
     names = list(names)
     shown = ", ".join(repr(name if len(name) <= 40 else name[:39] + "…") for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -154,7 +154,7 @@ def _bytes(cells: Cells) -> list[np.ndarray]:
 
 
 def without(cells: Cells, unwanted: Cells) -> Cells:
-    """With null in place of the `unwanted`."""
+    """The cells with null in place of the `unwanted`."""
     return pc.if_else(unwanted, None, cells) if pc.any(unwanted).as_py() else cells
 
 
@@ -164,7 +164,7 @@ def among(cells: Cells, words: Sequence[str]) -> Cells:
 
 
 def mask(truths: Cells) -> np.ndarray:
-    """As NumPy's booleans, in which null is false."""
+    """Arrow's booleans as NumPy's, with null as false."""
     return np.asarray(truths.fill_null(False))
 
 

@@ -18,7 +18,7 @@ def has_label(cells: Cells) -> np.ndarray:
 
 
 def read(reader: Reader, index: int) -> tuple[Column, np.ndarray]:
-    """Of rows that have a label. Among numbers, such words as `NA` give NaN."""
+    """The label column and its values. Among numbers, such words as `NA` give NaN."""
     name, cells = reader.sheet.names[index], reader.sheet.columns[index]
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)

@@ -85,7 +85,7 @@ def _distinct(cells: Cells) -> tuple[Cells, np.ndarray]:
 
 
 def _keys(spellings: Cells) -> tuple[Cells, Cells]:
-    """Without what is only a way of typing, such as a full stop; and that in lower case."""
+    """The spellings without marks of typing, such as a full stop; and the same in lower case."""
     cased = _in_form(spellings, "NFKC")
     if pc.any(pc.match_substring_regex(cased, r"\s\s|[\t\n]|\.0*$")).as_py():
         cased = pc.replace_substring_regex(cased, r"\s+", " ")
@@ -98,7 +98,7 @@ def _in_form(text: Cells, form: str) -> Cells:
 
 
 def _meant_apart(cased: Cells, keys: Cells, counts: np.ndarray) -> np.ndarray:
-    """Where case is likely to carry meaning, as in the genotypes AA, Aa and aa."""
+    """Finds the spellings whose case is likely to carry meaning, as in genotypes AA, Aa and aa."""
     distinct, which = _distinct(keys)
     is_short = mask(pc.less_equal(pc.utf8_length(distinct), 2)) | (len(distinct) == 1)
     if not is_short.any() or (len(distinct) == 2 and set(distinct.to_pylist()) in _CASELESS):

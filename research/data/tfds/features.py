@@ -57,7 +57,7 @@ class Features:
 
 
 def choose(info: Any, x: str | None, y: str | None) -> Features:
-    """Those named, or else the supervised keys, or else the only image and the only class label."""
+    """Picks the features named, else the supervised keys, else the only image and class label."""
     leaves = dict(_leaves(info.features))
     keys = [*(info.supervised_keys or ()), None, None]
 
