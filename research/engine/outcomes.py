@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from research.config import keys
@@ -146,4 +147,5 @@ def _in_table_order(group: Group, scores: dict[str, dict[str, float]]) -> dict[s
             metrics |= {
                 f"{split}_{name}": row[name] for split, row in scores.items() if name in row
             }
-    return metrics
+    # A learner's `summarise` may give NumPy's numbers.
+    return {name: np.asarray(value).item() for name, value in metrics.items()}

@@ -110,7 +110,7 @@ def test_the_pure_step_runs_under_pmap(resolved):
     study = resolved(Supervised(), seeds=2)
     (group,), lanes = study.groups, lanes_of(study.members)
     functions, data = group.info.functions, GroupLoader(study, None).data(group).train
-    data = jax.device_get(data)
+    data = jax.tree.map(jnp.asarray, jax.device_get(data))
 
     def first_loss(lane):
         return functions.step(lane, functions.init(lane, data), data, jnp.int32(0))[1]["loss"]

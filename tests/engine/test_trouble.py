@@ -35,7 +35,7 @@ experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0]})
 def test_divergence_has_its_step_and_debug_stops_at_the_users_line(capsys):
     pathlib.Path("e.py").write_text(FRAGILE)
     results = research.run("e.py", workdir="w")
-    step = results["diverged_at"][1]
+    step = int(results["diverged_at"][1])
     assert list(results["status"]) == ["ok", "diverged"] and 3 < step < 60
     assert f"1 member diverged at step {step}" in capsys.readouterr().out
     before = sorted(pathlib.Path("w").rglob("*"))

@@ -82,8 +82,11 @@ def test_bad_input_exits_2_with_the_cause_and_the_way_out(command, words, cause,
         pathlib.Path(name).write_text(text)
     status, output, errors = command("run", *words.split())
     assert (status, output) == (2, "")
-    assert cause in errors and way_out in errors and len(errors.splitlines()) <= 2
-    assert not os.path.exists("runs")
+    written = [path for path in pathlib.Path().glob("runs/**/*") if path.is_file()]
+    assert cause in errors and way_out in errors and len(errors.splitlines()) <= 2 + len(written)
+    # Only the traceback of an error in a user's file is kept.
+    assert all(path.parent.name == "failures" and str(path) in errors for path in written)
+    assert os.path.exists("runs") == bool(written)
 
 
 @pytest.mark.parametrize("words", [["--help"], ["list"], ["run", "--help"]])
@@ -125,7 +128,7 @@ def test_a_study_with_no_usable_member_exits_1(command):
         "runs/mlp-quick",
         "--quick",
     ]
-    assert entry["versions"]["jax"] and entry["plan"][0]["width"] == 1
+    assert entry["provenance"]["versions"]["jax"] and entry["plan"][0]["width"] == 1
 
 
 def test_quickstart_shows_that_batch_norm_rescues_sigmoid_units(command):
