@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("workdir", metavar="DIR", help="a workdir, such as runs/quickstart")
     add("--tune", action="append", default=[], metavar="KEY,KEY", help="choose these by validation")
+    add("--tune_by", metavar="METRIC", help="tune, and pick the best, by this validation metric")
     add(
         "--baseline",
         action="extend",

@@ -13,7 +13,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sweep_flags.add(parser)
     add = parser.add_argument
     add("--workdir", metavar="DIR", help="where members are stored (default: runs/EXPERIMENT)")
-    add("--tune", action="append", default=[], metavar="KEY,KEY", help="choose these by validation")
     add("--keep", choices=("all", "best", "none"), default="all", help="whose weights stay")
     add("--keep_stale", action="store_true", help="reuse members trained on other data or code")
     add("--batch_split", type=int, metavar="N", help="devices a batch (default: the plan's)")

@@ -16,9 +16,10 @@ add_arguments = sweep_flags.add
 
 
 def main(args: argparse.Namespace) -> int:
-    from research import api, catalogue, command
+    from research import api, catalogue, checking, command
     from research.config import sweep
     from research.engine import resolving
+    from research.engine.training import Options
     from research.process import runtime
 
     zips = api.split_zips(args.zip)
@@ -29,17 +30,22 @@ def main(args: argparse.Namespace) -> int:
         zips,
         args.one_at_a_time,
         args.random,
-        plain=args.plain,
+        api.split_keys(args.tune),
+        args.plain,
+        args.tune_by,
     )
     with runtime.configured():
-        resolved = resolving.resolve(catalogue.source_of(args.experiment).experiment, request)
+        asked = command.Command(catalogue.source_of(args.experiment), request, Options(), "")
+        experiment = asked.source.experiment
+        resolved = resolving.resolve(experiment, request)
+        tuning = checking.check_tuning(resolved, experiment, request, asked.is_as_written)
         cost = _cost(resolved, args.width)
     settings: dict[str, list[Setting]] = {}
     for _, members in resolved.rows:
         settings.setdefault(members[0].setting.name, []).append(members[0].setting)
     for name, its_settings in settings.items():
         print(*([f"learner {name}"] if name else []), *_keys(its_settings), "", sep="\n")
-    print(*command.describe_data(resolved), *resolved.notes, *cost, sep="\n")
+    print(*command.describe_data(resolved), *resolved.notes, *tuning.describe(), *cost, sep="\n")
     return 0
 
 

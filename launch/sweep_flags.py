@@ -19,5 +19,7 @@ def add(parser: argparse.ArgumentParser) -> None:
     add("--zip", action="append", default=[], metavar="KEY,KEY", help="advance these axes together")
     add("--one_at_a_time", action="store_true", help="vary each axis alone")
     add("--random", type=int, metavar="N", help="sample N settings; a larger N extends a smaller")
+    add("--tune", action="append", default=[], metavar="KEY,KEY", help="choose these by validation")
+    add("--tune_by", metavar="METRIC", help="tune, and pick the best, by this validation metric")
     add("--plain", action="store_true", help="switch every fast kernel off, to check one")
     add("--width", type=int, metavar="N", help="members side by side (default: the plan's)")

@@ -37,6 +37,7 @@ def run(
     one_at_a_time: bool = False,
     random: int | None = None,
     tune: Sequence[str] | str = (),
+    tune_by: str | None = None,
     plain: bool = False,
     width: int | None = None,
     keep: str = "all",
@@ -64,7 +65,15 @@ def run(
         KeyboardInterrupt: after Ctrl-C or SIGTERM, once a checkpoint is saved.
     """
     request = Request(
-        overrides, seeds, quick, split_zips(zip), one_at_a_time, random, split_keys(tune), plain
+        overrides,
+        seeds,
+        quick,
+        split_zips(zip),
+        one_at_a_time,
+        random,
+        split_keys(tune),
+        plain,
+        tune_by,
     )
     options = Options(width, keep, keep_stale, checkpoint_every, batch_split, report, tensorboard)
     with runtime.configured():

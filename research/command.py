@@ -18,7 +18,7 @@ from research.errors import counted
 from research.process import devices, hosts
 from research.process.progress import Progress
 from research.process.signals import Signals
-from research.report import style, tensorboard, verdicts
+from research.report import effects, style, tensorboard, verdicts
 from research.report.comparison import Comparison
 from research.report.results import Results
 from research.report.tables import Tables
@@ -40,6 +40,13 @@ class Command:
         request, seeds = self.request, self.source.experiment.seeds
         changes = (value for name, value in vars(request).items() if name not in ("seeds", "plain"))
         return not any(changes) and (request.seeds or seeds) >= seeds
+
+    @property
+    def sweep(self) -> str:
+        """How its axes are combined."""
+        if self.request.one_at_a_time or self.source.experiment.one_at_a_time:
+            return "one_at_a_time"
+        return "random" if self.request.random else "grid"
 
     @property
     def words(self) -> list[str]:
@@ -70,7 +77,7 @@ def execute(command: Command, progress: Progress) -> Comparison:
             devices.require_accelerator()
             workdir = Workdir(command.workdir, progress.warn)
             study = resolving.resolve(experiment, command.request)
-            tuned = checking.check(
+            tuning = checking.check(
                 study, experiment, command.request, options, command.is_as_written
             )
         hosts.require_same(
@@ -81,7 +88,7 @@ def execute(command: Command, progress: Progress) -> Comparison:
             # Plan: what is lacking, in waves.
             stand_ins = _stand_ins(study, workdir, options.keep_stale, progress)
             wanted = [member for member in study.members if member not in stand_ins]
-            record = _record(command, study, workdir, tuned, stand_ins)
+            record = _record(command, study, workdir, tuning, stand_ins)
             for line in [*record.notes, *devices.notes()]:
                 progress.say(line)
             workdir.add_command(record)
@@ -195,7 +202,7 @@ def _record(
     command: Command,
     study: Study,
     workdir: Workdir,
-    tuned: list[str],
+    tuning: checking.Tuning,
     stand_ins: dict[Member, Stored],
 ) -> CommandRecord:
     source, reused = command.source, {member.id: old.member.id for member, old in stand_ins.items()}
@@ -207,8 +214,10 @@ def _record(
         sources=workdir.keep_sources(source.files),
         started=datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         provenance=provenance.describe(source.file),
-        notes=[*describe_data(study), *study.notes],
-        tune=tuned,
+        notes=[*describe_data(study), *study.notes, *tuning.notes],
+        tune=tuning.keys,
+        tune_by=tuning.metric,
+        sweep=command.sweep,
         baseline={key: keys.text(value) for key, value in source.experiment.baseline.items()},
         settings=[
             SettingRecord(labels, [Listed(reused.get(m.id, m.id), m.seed, m.fold) for m in members])
@@ -239,6 +248,8 @@ def _conclude(command: Command, results: Results) -> None:
         workdir.amend_command(measured=measured)
         results.comparison = Comparison(tables := Tables(workdir, tables.failures))
         tables.write()
+    effects.write(results.comparison)
+    tables.check_tune_by()
     workdir.amend_command(
         claims=[_judge(command, claim, results.comparison) for claim in experiment.claims]
     )

@@ -20,6 +20,7 @@ class Experiment:
         one_at_a_time: vary each axis alone, from the learner's own values.
         quick: further overrides for `--quick`. A list is an axis.
         tune: axes that are a nuisance: each setting gets its best values by validation.
+        tune_by: the validation metric that tunes, and picks the best setting, as in `--tune_by`.
         baseline: values of some axes. Each setting is compared with the one that has them.
         claims: what the results should show; see `research.claims`.
         measures: functions of (member, results) that give further metrics, by name.
@@ -41,6 +42,7 @@ class Experiment:
     figures: Sequence[Callable[..., Any]] = ()
     accelerators: int = 0
     about: str = ""
+    tune_by: str | None = None
 
     @property
     def learners(self) -> dict[str, Learner]:

@@ -38,6 +38,7 @@ class Request:
     random: int | None = None
     tune: Sequence[str] = ()
     plain: bool = False
+    tune_by: str | None = None
 
 
 class Sweep:
@@ -87,7 +88,8 @@ class Sweep:
     def tunes_itself(self, name: str) -> bool:
         """Whether that learner's only axes are the experiment's own nuisance keys."""
         varied = {key for key, axis in self._axes_of(name).items() if axis.varied}
-        return bool(varied) and varied <= set(self._experiment.tune) - self._given.keys()
+        tuned = {key for key in varied if {key, self._address(key)[1]} & {*self._experiment.tune}}
+        return bool(varied) and varied <= tuned - self._given.keys()
 
     def _distinct(
         self, name: str, grid: Grid, bind: Callable[[str, Learner], Learner | None]

@@ -184,7 +184,7 @@ class Supervised(Descent):
         return super().summarise(values, split)
 
     def criterion(self, data: Split) -> Criterion:
-        return super().criterion(_by_example(data))
+        return Criterion("loss") if data.task == text.TASK else super().criterion(data)
 
     def has_blown_up(self, metrics: Mapping[str, Any], splits: Mapping[str, Split]) -> bool:
         """A learned σ, or a loss that saturates, stays small however wild the predictions get."""

@@ -16,7 +16,7 @@ from research.store import files
 from research.store.trained import Trained
 from research.store.workdir import Workdir
 
-_TABLES = ("results.csv", "summary.csv", "curves.csv")
+_TABLES = ("results.csv", "summary.csv", "curves.csv", "effects.csv")
 
 
 class Output:

@@ -1,32 +1,44 @@
-"""What a study shows, in plain words that go no further than its statistics."""
+"""What a study shows, in plain words that go no further than its table of comparisons."""
 
 import collections
 import math
 
 import numpy as np
+import pandas as pd
 
 from research.errors import counted
-from research.report import statistics, wording
+from research.report import effect_lines, wording
 from research.report.comparison import Comparison
-from research.report.statistics import ALPHA, Estimate
+from research.report.inference.judging import CLOSE, DIFFERS, UNRESOLVED
+from research.report.numbers import Numbers
+
+_MAX_NAMED = 80  # characters in a list of settings; a longer one is only counted
 
 
 def points(comparison: Comparison) -> list[str]:
-    """Each is a sentence or two. The first can stand alone as a headline."""
-    table, metric, status = comparison.table, comparison.metric, comparison.tables.design["status"]
-    is_running = bool((status == "pending").any())
+    """The finding as short paragraphs: a line for each key, and then the best setting.
+
+    The first can stand alone as a headline. If nothing differs, it says so.
+    """
+    table, metric = comparison.table, comparison.metric
     if not metric or table["mean"].isna().all():
-        return ["No member has a result yet." if is_running else "No member is usable."]
+        return [
+            "No member has a result yet." if _is_running(comparison) else "No member is usable."
+        ]
     if len(table) == 1:
-        found = [f"The {wording.name(metric)} is {_value(comparison, 0)}.", *_basis(comparison, 0)]
-    elif comparison.ranking:
-        found = _of_best(comparison, is_running)
+        score = Numbers(comparison).score(0)
+        found = [f"The {wording.name(metric)} is {score}.", _basis(comparison, 0)]
     else:
-        found = _without_best(comparison)
+        found = [
+            *_no_difference(comparison),
+            *effect_lines.lines(comparison),
+            *_best(comparison),
+            _method(comparison),
+        ]
     if (split := wording.split(metric)[0]) in ("train", "val"):
-        rows = "it was trained on" if split == "train" else "that choices are made by"
-        found.append(f"This is measured on rows {rows}, so new rows may do worse.")
-    return found + _of_baseline(comparison)
+        rows = "the training rows" if split == "train" else "the rows that choices are made by"
+        found.append(f"This is measured on {rows}, so new rows may do worse.")
+    return list(filter(None, found))
 
 
 def cautions(comparison: Comparison) -> list[str]:
@@ -55,140 +67,158 @@ def cautions(comparison: Comparison) -> list[str]:
         lines.append(f"{counted(len(stale), 'member')} came from other data or code (--keep_stale)")
     if tables.is_mixed:
         lines.append("the data or code changed between commands, which study.json lists in order")
+    scored = tables.validation if tables.asked_criterion else pd.Series(np.nan, tables.design.index)
+    if tables.tune_by and (
+        lacking := int((tables.method_validation.notna() & scored.isna()).sum())
+    ):
+        lines.append(
+            f"--tune_by {tables.tune_by} is missing for {counted(lacking, 'member')}; where all "
+            "the candidates lack it, their method's own criterion chooses"
+        )
     return lines + (comparison.edges if comparison.metric and not pending else [])
 
 
-def undecided(comparison: Comparison) -> list[int]:
-    """The rows that were tested against the best and cannot be told from it, best first."""
-    if not comparison.ranking:
+def _no_difference(comparison: Comparison) -> list[str]:
+    """The opening sentence of a study in which nothing differs."""
+    if comparison.has_difference:
         return []
-    p, (best, *others) = comparison.against_best().p, comparison.ranking
-    return [
-        row for row in dict.fromkeys([*others, *range(len(p))]) if row != best and p[row] >= ALPHA
-    ]
+    table, numbers = comparison.table, Numbers(comparison)
+    effects = [effect.judged for each in comparison.comparisons().effects for effect in each]
+    if effects and all(judged.verdict == CLOSE for judged in effects):
+        said = f"No key changes the {numbers.name} by more than {numbers.margin}"
+    elif table["p"].notna().any() or any(np.isfinite(judged.p) for judged in effects):
+        said = f"Nothing is resolved: every difference in {numbers.name} could be chance"
+    elif table["mean"].count() < 2:
+        said = f"Nothing is resolved: only one setting has a {numbers.name}"
+    else:
+        said = f"Nothing is resolved: no difference in {numbers.name} can be tested"
+    return [f"{said}, so no setting is named the winner."]
 
 
-def _of_best(comparison: Comparison, is_running: bool) -> list[str]:
-    best, name = comparison.ranking[0], wording.name(comparison.metric or "")
-    lead = f"Best by validation{' so far' * is_running} is {_name(comparison, best)}"
-    if tied := comparison.tied:
-        rivals = _name(comparison, tied[0]) if len(tied) == 1 else f"{len(tied):,} other settings"
-        lead += f" (tied with {rivals})"
-    if math.isnan(comparison.table["mean"][best]):
-        return [f"{lead}, which has no {name}."]
-    found = comparison.against_best()
-    others = [row for row in np.flatnonzero(np.isfinite(found.mean)).tolist() if row != best]
-    untested = [row for row in others if math.isnan(found.p[row])]
-    close, verdicts = undecided(comparison), []
-    for word, sign in [("lower", 1), ("higher", -1)]:
-        if rows := [row for row in others if found.p[row] < ALPHA and sign * found.mean[row] > 0]:
-            verdicts.append(f"Its {name} is {word} than that of {_some(comparison, rows, others)}.")
-    if close:
-        verdicts.append(f"It cannot be told from {_some(comparison, close, others, 'or')}.")
-    if verdicts:
-        pairs, over = math.comb(len(found.mean), 2), "fold" if comparison.has_folds else "seed"
-        corrected = f", corrected for all {pairs:,} pairs" * (pairs > 1)
-        verdicts.append(f"Tests are paired by {over}, at the 5% level{corrected}.")
-    if untested:
-        verdicts.append(
-            f"It has no test against {_some(comparison, untested, others, 'or')}, "
-            "since a test takes at least two seeds or folds."
-            + " Set data.folds to get one."
-            * bool(comparison.is_exact[best])
+def _best(comparison: Comparison) -> list[str]:
+    """The best setting, its score, and how the others stand against it."""
+    numbers, best = Numbers(comparison), comparison.winner
+    if not comparison.ranking:
+        is_mixed = len(comparison.tables.criteria) > 1
+        why = "they are judged by different metrics" if is_mixed else "there is no validation score"
+        return [f"No setting is called best, since {why}."] if comparison.has_difference else []
+    lead = "Best by validation"
+    if asked := comparison.tables.asked_criterion:
+        lead += f" {wording.name(asked.name)}"
+    if _is_running(comparison):
+        lead += " so far"
+    chosen = comparison.fold_winners.drop_duplicates("fold")["row"]
+    if len(chosen) and (best is None or (chosen != best).any()):
+        said = f"{lead}, chosen inside each fold, has {numbers.name} {numbers.best_score()}."
+        if best is None:
+            return [said]
+        said += (
+            f" Over all folds the choice is {_name(comparison, best)}, which "
+            f"{(chosen == best).sum()} of the {len(chosen)} folds made on their own."
         )
-    points = [
-        f"{lead}, with {name} {_value(comparison, best)}.",
-        *_basis(comparison, best),
-        " ".join(verdicts),
-        _gap(comparison, found, close) if close else "",
-    ]
-    return list(filter(None, points))
+        return [said, _rivals(comparison, best)]
+    if best is None:
+        return []
+    said = f"{lead} is {_name(comparison, best)}"
+    if math.isnan(comparison.table["mean"][best]):
+        return [f"{said}, which has no {numbers.name}."]
+    said += f", with {numbers.name} {numbers.score(best)}."
+    if len(chosen):
+        said += " Every fold chose it on its own."
+    if comparison.tied:
+        said += f" It ties on validation with {_some(comparison, comparison.tied)}."
+    return [f"{said} {_basis(comparison, best)}", _rivals(comparison, best)]
 
 
-def _without_best(comparison: Comparison) -> list[str]:
-    means, name = comparison.table["mean"], wording.name(comparison.metric or "")
-    low, high = (
-        f"{_value(comparison, row)} at {_name(comparison, row)}"
-        for row in (means.idxmin(), means.idxmax())
-    )
-    is_mixed = len(comparison.tables.criteria) > 1
-    why = "they are judged by different metrics" if is_mixed else "there is no validation score"
-    span = f"is {low}" if means.count() == 1 else f"runs from {low} to {high}"
-    return [f"The {name} {span}.", f"No setting is called best, since {why}."]
+def _rivals(comparison: Comparison, best: int) -> str:
+    """The verdicts on the other rows against the best, and the gap to the first unresolved one."""
+    table, numbers = comparison.table, Numbers(comparison)
+    if len(table) == 2 and comparison.design.factors:
+        return ""  # the key's own line has that pair
+    table = table.loc[list(dict.fromkeys([*comparison.ranking, *table.index]))]
+    verdict, gap = table["best_verdict"], table["best_difference"]
+    groups = {
+        f"has a lower {numbers.name} than": (verdict == DIFFERS) & (gap > 0),
+        f"has a higher {numbers.name} than": (verdict == DIFFERS) & (gap < 0),
+        "is close to": verdict == CLOSE,
+        "is unresolved against": verdict == UNRESOLVED,
+    }
+    clauses: list[str] = []
+    for words, is_in in groups.items():
+        if is_in.any():
+            is_counted = any("other settings" in clause for clause in clauses)
+            rows = list(table.index[is_in])
+            clauses.append(
+                f"{words} {len(rows):,}" if is_counted else f"{words} {_some(comparison, rows)}"
+            )
+    if not clauses:
+        return ""
+    said = f"That setting {wording.listed(clauses)}."
+    if len(unresolved := table.index[verdict == UNRESOLVED]):
+        row = unresolved[0]
+        judged = comparison.comparisons().pairs(row, best).at(0)
+        rival, change = _name(comparison, row), numbers.change(judged, row)
+        if len(unresolved) > 1:
+            rival += ", the first of those by validation"
+        said += f" With {rival}, {numbers.name} {change} ({numbers.verdict(judged)})."
+    return said
+
+
+def _basis(comparison: Comparison, row: int) -> str:
+    """What a row's interval covers, and what it does not."""
+    cells, draws = comparison.table.iloc[row], comparison.estimate(comparison.metric or "").draws
+    if draws[row] > 1:
+        unit = "folds" if comparison.has_folds else "seeds"
+        said = f"That is a mean over {draws[row]} {unit}, with its 95% interval."
+    elif comparison.is_exact[row]:
+        said = "The method has no randomness, so it ran once."
+    elif comparison.has_folds:
+        said = "One fold gives no interval."
+    else:
+        said = "One seed gives no interval for the randomness of training."
+    if not comparison.has_folds and cells.get("wilson_low", math.nan) >= 0:
+        size = comparison.estimate("test_count").mean[row]
+        span = wording.span(100 * cells["wilson_low"], 100 * cells["wilson_high"])
+        said += f" With only {size:,.0f} test rows, the true rate may be {span}% (Wilson)."
+    return said
+
+
+def _method(comparison: Comparison) -> str:
+    """How the differences were tested, or what it would take to test them."""
+    effects = [effect for each in comparison.comparisons().effects for effect in each]
+    sentences = []
+    if comparison.design.is_scattered:
+        sentences.append("The settings are a random sample, so effects come from an additive fit.")
+    elif any(effect.cells and not effect.is_pair for effect in effects):
+        tuned = ", after tuning" if comparison.tuned else ""
+        sentences.append(f"Each effect is averaged over the other keys{tuned}.")
+    table = comparison.table
+    if table["p"].notna().any() or any(np.isfinite(effect.judged.p) for effect in effects):
+        sentences.append("The intervals of all differences hold together with 95% confidence.")
+    untested = table["difference"].notna() & table["p"].isna()
+    if untested.any() and comparison.is_exact[untested].all():
+        sentences.append(
+            "Methods without randomness can be tested only over folds; set data.folds."
+        )
+    elif untested.any() and not comparison.has_folds:
+        sentences.append("A test takes at least two seeds on each side; try --seeds 3 or more.")
+    return " ".join(sentences)
+
+
+def _is_running(comparison: Comparison) -> bool:
+    return bool((comparison.tables.design["status"] == "pending").any())
 
 
 def _name(comparison: Comparison, row: int) -> str:
     return wording.setting(wording.changes(comparison.labels), row)
 
 
-def _value(comparison: Comparison, row: int) -> str:
-    cells, factor = comparison.table.iloc[row], wording.factor(comparison.metric or "")
-    mean, ci = factor * cells["mean"], factor * cells["ci"]
-    if "wilson_low" in cells and math.isnan(ci):
-        reach = factor * (cells["wilson_high"] - cells["wilson_low"]) / 2
-        return f"{wording.number(mean, wording.places(mean, reach))}%"
-    return wording.measurement(mean, ci) + "%" * (factor > 1)
-
-
-def _basis(comparison: Comparison, row: int) -> list[str]:
-    """What a row's interval covers, and what it does not."""
-    cells, draws = comparison.table.iloc[row], comparison.estimate(comparison.metric or "").draws
-    unit = "fold" if comparison.has_folds else "seed"
-    if draws[row] > 1:
-        lines = [f"That is a mean over {draws[row]} {unit}s, with its 95% interval."]
-    elif comparison.is_exact[row]:
-        lines = ["The method has no randomness, so it ran once."]
-    else:
-        lines = [
-            f"One {unit} gives no interval{' for the randomness of training' * (unit == 'seed')}."
-        ]
-    if not comparison.has_folds and cells.get("wilson_low", math.nan) >= 0:
-        size = comparison.estimate("test_count").mean[row]
-        span = wording.span(100 * cells["wilson_low"], 100 * cells["wilson_high"])
-        lines.append(f"Judged on {size:,.0f} test rows, its true rate may be {span}% (Wilson).")
-    return [" ".join(lines)]
-
-
-def _some(comparison: Comparison, rows: list[int], others: list[int], joint: str = "and") -> str:
-    """Those rows, by name if they are few."""
-    names = [_name(comparison, row) for row in rows[:6]]
-    if len(rows) == 1:
-        return names[0]
-    every = f"{'all' if joint == 'and' else 'any of'} the {len(others):,}"
-    share = every if len(rows) == len(others) else f"{len(rows):,} of the {len(others):,}"
-    is_named = len(rows) == len(names) and sum(map(len, names)) < 80
-    return f"{', '.join(names[:-1])} {joint} {names[-1]}" if is_named else f"{share} other settings"
-
-
-def _gap(comparison: Comparison, found: Estimate, close: list[int]) -> str:
-    """To the best of the rows that it cannot be told from, and what would resolve that."""
-    row, factor = close[0], wording.factor(comparison.metric or "")
-    size, reach = factor * abs(found.mean[row]), factor * found.ci[row]
-    name, metric = _name(comparison, row), wording.name(comparison.metric or "")
-    rival = f"the best of those, {name}," if close[1:] else name
-    said = f"The gap to {rival} is {wording.measurement(size, reach)}{' points' * (factor > 1)}"
-    said += " before that correction" * bool(size > reach)
-    if round(size, wording.places(size, reach)):
-        said += f"; the best's {metric} is the {'higher' if found.mean[row] < 0 else 'lower'}"
-    said += "."
-    if comparison.has_folds or not size:
-        return said
-    level = ALPHA / math.comb(len(found.mean), 2)
-    needed = float(statistics.seeds_needed(found.mean[row], found.deviation[row], level))
-    many = f"more than {statistics.MAX_SEEDS:,}"
-    seeds = many if needed == math.inf else f"about {max(needed, found.draws[row] + 1):,.0f}"
-    return f"{said} If it is real and of that size, it would take {seeds} seeds to resolve."
-
-
-def _of_baseline(comparison: Comparison) -> list[str]:
-    p, bases = comparison.table["p"], np.unique(comparison.baselines[comparison.baselines >= 0])
-    if not p.count() or (len(p) == 2 and comparison.ranking):
-        return []
-    baseline = "their baselines"
-    if len(bases) == 1:
-        baseline = f"the baseline, {_name(comparison, bases[0])}"
-    differ = int((p < ALPHA).sum())
-    verb = "differs" if differ == 1 else "differ"
-    return [
-        f"Of {counted(p.count(), 'setting')} tested against {baseline}, {differ:,} {verb} (Holm)."
-    ]
+def _some(comparison: Comparison, rows: list[int]) -> str:
+    """Some of the rows beside the best, by name if they are few, and otherwise counted."""
+    names, others = [_name(comparison, row) for row in rows[:4]], len(comparison.labels) - 1
+    is_short = len(rows) == len(names) and sum(map(len, names)) < _MAX_NAMED
+    if len(rows) == 1 or (is_short and not any(" " in name for name in names)):
+        return wording.listed(names)
+    if len(rows) == others:
+        return f"all {others:,} other settings"
+    return f"{len(rows):,} of the {others:,} other settings"

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from research.config import keys
 from research.errors import InputError
 from research.process.progress import Progress
-from research.report import figures, finding, page, paper, style
+from research.report import effects, figures, finding, page, paper, style
 from research.report import gallery as gallery_
 from research.report import tensorboard as tensorboard_
 from research.report.comparison import Comparison
@@ -59,12 +59,14 @@ class Report:
         comparison, front = self.comparison, self.comparison.labels.infer_objects()
         if comparison.tuned:
             front = front.assign(chosen=[comparison.choices(row) for row in front.index])
-        table = comparison.table.assign(
-            best=front.index.isin(comparison.ranking[:1]),
-            undecided=front.index.isin(finding.undecided(comparison)),
-        )
+        table = comparison.table.assign(best=front.index.isin(comparison.ranking[:1]))
         # A key keeps its name when a statistic has the same one.
         return pd.concat([front, table.rename(columns={key: f"{key}_" for key in front})], axis=1)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """The rows of `effects.csv`."""
+        return effects.frame(self.comparison)
 
     def __repr__(self) -> str:
         return f"{self.finding}\n{self.path}"
@@ -92,6 +94,7 @@ def report_of(
     metric: str | None = None,
     all: bool = False,
     tensorboard: bool = False,
+    tune_by: str | None = None,
 ) -> Report:
     """Writes the report of a workdir's latest study, as far as that has got.
 
@@ -100,9 +103,12 @@ def report_of(
     opened = Workdir(workdir, warn := Progress().warn).read()
     tuned = [key.strip() for word in _words(tune) for key in word.split(",") if key.strip()]
     wanted, latest = _pairs(baseline or {}), opened.commands[-1]
-    tables = Tables(opened, latest.failures, all and bool(opened.members))
+    tables = Tables(opened, latest.failures, all and bool(opened.members), tune_by)
+    if tune_by is not None:
+        tables.check_tune_by()
     comparison = Comparison(tables, tuned, wanted, metric)
     flags = ["--tune", ",".join(tuned)] * bool(tuned) + ["--metric", str(metric)] * bool(metric)
+    flags += ["--tune_by", tune_by] if tune_by else []
     flags += ["--all"] * all + ["--baseline"] * bool(wanted)
     flags += [f"{key}={keys.text(value)}" for key, value in wanted.items()]
     runs = dict.fromkeys(tuple(c.words) for c in (opened.commands if all else [latest]))
@@ -111,6 +117,7 @@ def report_of(
     commands = [*map(list, runs), *[["report", where, *flags]] * bool(flags)]
     contents = _Contents(comparison, gallery_.latest(opened), commands, latest.troubles)
     text = contents.publish(warn)
+    effects.write(comparison)
     if tensorboard:
         tensorboard_.write(tables, warn)
     return Report(comparison, os.path.join(workdir, "report", "index.html"), text)

@@ -22,7 +22,7 @@ from research.store.trained import Trained
 
 
 class Results:
-    """`where` picks rows of the table, after tuning, as in `research.claims`."""
+    """A finished study. `where` picks rows of its table, after tuning, as in `research.claims`."""
 
     def __init__(self, study: Study, comparison: Comparison, warn: Callable[[str], None]):
         self.comparison, self._study, self.warn = comparison, study, warn
@@ -33,7 +33,7 @@ class Results:
         self.troubles: list[str] = []
 
     def untuned(self) -> "Results":
-        """With every setting, and not only those that tuning chose."""
+        """These results with every setting, and not only those that tuning chose."""
         other = copy.copy(self)
         other.comparison = Comparison(self.comparison.tables, tune=["none"])
         return other
@@ -44,25 +44,25 @@ class Results:
         return self.comparison.labels.assign(mean=mean, ci=ci).iloc[self._rows(where)]
 
     def members(self, where: Where | None = None) -> list[Trained]:
-        """Those that have weights and did not diverge, in table order."""
+        """The members that have weights and did not diverge, in table order."""
         design = self.comparison.members
         return self._trained(design.index[design["row"].isin(self._rows(where))])
 
     def siblings(self, member: Trained) -> list[Trained]:
-        """All the members of its setting, itself included."""
+        """All the members of that member's setting, itself included."""
         tables = self.comparison.tables
         setting = next(row.setting for row in tables.rows if row.id == member.id)
         return self._trained(tables.design.index[tables.design["setting"] == setting])
 
     def data(self, member: Trained) -> Dataset:
-        """Its `rows` by split, each with unscaled `x` and with `y`; classes are codes."""
+        """A member's data: `rows` by split, each with unscaled `x` and with `y`; classes are codes."""
         return self._study.dataset(self._asked[member.id].group)
 
     def learner(self, member: Trained) -> Learner:
         return self._asked[member.id].setting.learner
 
     def output(self, member: Trained, name: str = "prediction", split: str = "test") -> np.ndarray:
-        """One of its outputs for every row of a split."""
+        """One of a member's outputs for every row of a split."""
         return self._outputs(member.id, name, split)
 
     def measure(self, measures: Any) -> dict[str, dict[str, float]]:
@@ -78,7 +78,7 @@ class Results:
 
     @contextlib.contextmanager
     def guarding(self, function: Any) -> Iterator[None]:
-        """Around a measure or a figure. If it fails, that is said, and the results stand."""
+        """A context for a measure or a figure, in which a failure is reported and not raised."""
         try:
             yield
         except StorageError:

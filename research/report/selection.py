@@ -41,7 +41,7 @@ def kinds(labels: pd.DataFrame) -> np.ndarray:
 
 
 def spell(where: Mapping[str, Any]) -> str:
-    """As on the command line."""
+    """Some keys' values, written as on the command line."""
     lists = {k: v if isinstance(v, list | range) else [v] for k, v in where.items()}
     return " ".join(f"{key}={','.join(map(_short, values))}" for key, values in lists.items())
 
@@ -51,7 +51,7 @@ def _short(value: Any) -> str:
 
 
 def _is_same(cell: Any, value: Any) -> bool:
-    """Numbers match to the four digits that tables print."""
+    """Whether a label is that value. Numbers match to the four digits that tables print."""
     if isinstance(cell, str):
         return cell.lower() == keys.text(value).lower().replace(", ", ",")
     try:

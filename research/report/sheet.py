@@ -1,33 +1,35 @@
 """`Sheet`: a comparison as columns of text. The terminal, the page and the paper each set some."""
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from research.report import finding, statistics, wording
+from research.report import statistics, wording
 from research.report.comparison import Comparison
+from research.report.inference.judging import CLOSE, DIFFERS, UNRESOLVED
+from research.report.numbers import Numbers
 from research.report.tables import TROUBLES
 
 # Spaces as wide as a digit and as a decimal point, which line numbers up in any font.
 DIGIT, POINT = "\u2007", "\u2008"
-BASELINE, BEST, UNDECIDED = "baseline", "best", "≈"
+BASELINE, BEST = "baseline", "best"
+# A row's mark, by its verdict against the best row. One that differs has none.
+MARKS = {CLOSE: "≈", UNRESOLVED: "?"}
 _OF_CLASSIFIERS = ("balanced_error", "auroc", "calibration_error")
-
-# From means, intervals, how far each mean can be trusted, and "+" or "", to a column's cells.
-Measurements = Callable[[np.ndarray, np.ndarray, np.ndarray, str], list[str]]
 
 
 class Column(NamedTuple):
-    """
+    """One column of the table, with a cell for each row that is shown.
+
     Attributes:
-        role: "key", "chosen", "n", "metric" (the one compared), "wilson", "difference", "p",
-            "seeds", "remark"; or a further metric: "other" (the criterion on another split), "own"
-            (the method's or the experiment's) or "extra" (any classifier's).
+        role: "key", "chosen", "n", "metric" (the one compared), "wilson" or "remark"; against the
+            baseline, "difference", "p", "verdict" or "seeds"; against the best row, "gap" or
+            "standing"; or a further metric: "other" (the criterion on another split), "own" (the
+            method's or the experiment's) or "extra" (any classifier's).
         order: what to sort each cell by, if not by its text.
-        want: of a further metric, the lower the sooner it is given room.
+        want: of a further column, the lower the sooner it is given room.
     """
 
     role: str
@@ -38,32 +40,37 @@ class Column(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return self.role in ("key", "chosen", "remark")
+        return self.role in ("key", "chosen", "verdict", "standing", "remark")
 
     @property
     def is_further(self) -> bool:
-        return self.role in ("other", "own", "extra")
+        """Whether a narrow table can do without it."""
+        return self.role in ("other", "own", "extra", "gap", "standing")
 
 
 class Sheet:
-    """At most `limit` rows: the best by validation, in the table's order."""
+    """The columns of a comparison, for the `limit` best rows by validation, in the table's order.
 
-    def __init__(
-        self, comparison: Comparison, limit: int, measurements: Measurements | None = None
-    ):
-        self.comparison, self._measurements = comparison, measurements or rounded
+    Attributes:
+        rows: the rows that are shown, and `table` their part of `Comparison.table`.
+        bases: the rows that others are compared with.
+        best: the row that is marked best. None unless something differs.
+    """
+
+    def __init__(self, comparison: Comparison, limit: int):
+        self.comparison = comparison
         table, ranking = comparison.table, comparison.ranking
         self.bases = np.unique(comparison.baselines[comparison.baselines >= 0])
         lone_base = self.bases.tolist() if len(self.bases) == 1 else []
         self.rows = sorted(list(dict.fromkeys([*lone_base, *ranking, *table.index]))[:limit])
-        self.best = ranking[0] if ranking and len(table) > 1 else None
+        self.best = comparison.winner
         self.table = table.iloc[self.rows]
-        self.undecided = set(finding.undecided(comparison))
         columns = [
             *self._keys(),
             Column("n", "n", list(map(str, self.table["n"])), self.table["n"].tolist()),
             *self._metrics(),
-            *self._differences(),
+            *self._against_baseline(),
+            *self._against_best(),
             Column("remark", "", list(map(self._remark, self.rows, self.table.to_dict("records")))),
         ]
         self.columns = sorted(
@@ -72,32 +79,75 @@ class Sheet:
 
     @property
     def needs_wilson(self) -> bool:
-        """Whether some row has no other interval."""
+        """Whether some row has no interval but Wilson's."""
         return bool((self.table["mean"].notna() & self.table["ci"].isna()).any())
 
     def notes(self, columns: list[Column]) -> list[str]:
         """What a reader must know of those columns, in sentences."""
         roles, has_folds = {column.role for column in columns}, self.comparison.has_folds
+        cells = [cell for column in columns if not column.is_text for cell in column.cells]
+        remarks = {mark for c in columns if c.role == "remark" for cell in c.cells for mark in cell}
         over = "folds, with Nadeau and Bengio's correction" if has_folds else "seeds"
-        paired = f", paired by {'fold' if has_folds else 'seed'}; p has Holm's correction"
         left_out = len(self.comparison.table) - len(self.rows)
-        notes = {
-            f"Mean ± half-width of the 95% Student-t interval over {over}.": any(
-                "±" in cell for column in columns if not column.is_text for cell in column.cells
-            ),
-            "Wilson's 95% interval covers the sampling of the test rows.": "wilson" in roles,
-            f"Differences are from {self._baseline()}{paired * ('p' in roles)}.": (
-                "difference" in roles
-            ),
-            "Seeds needed: how many would find a difference of that size 4 times in 5.": (
-                "seeds" in roles
-            ),
-            f"Values are chosen by validation{', in each fold' * has_folds}.": "chosen" in roles,
-            "Best is by validation.": self.best is not None,
-            f"{UNDECIDED} cannot be told from the best.": self.undecided.intersection(self.rows),
-            f"{left_out:,} more settings are left out; summary.csv has them.": left_out,
-        }
-        return [note for note, applies in notes.items() if applies]
+        notes = []
+        if any("±" in cell for cell in cells):
+            notes.append(f"Mean ± half-width of the 95% Student-t interval over {over}.")
+        if any("(n=" in cell for cell in cells):
+            notes.append("A metric that some members lack has its own n beside it.")
+        if "wilson" in roles:
+            notes.append("Wilson's 95% interval covers the sampling of the test rows.")
+        notes += self._notes_on_differences(roles)
+        if "chosen" in roles:
+            notes.append(f"Values are chosen by validation{', in each fold' if has_folds else ''}.")
+        notes += self._notes_on_best(remarks)
+        if left_out:
+            notes.append(f"{left_out:,} more settings are left out; summary.csv has them.")
+        return notes
+
+    def measurements(self, metric: str) -> list[str]:
+        """The cells of any metric: mean ± interval, and its own n where some members lack it."""
+        comparison, factor = self.comparison, wording.factor(metric)
+        mean, ci = comparison.estimate(metric)[:2]
+        cells = rounded(*(factor * a[self.rows] for a in (mean, ci, comparison.reach(metric))), "")
+        lost = self.table.filter(regex="^n_(diverged|failed|pending)$").sum(axis=1)
+        counts = zip(comparison.counts(metric)[self.rows], self.table["n"] - lost, strict=True)
+        own = [f" (n={count})" if 0 < count < usable else "" for count, usable in counts]
+        width = max(map(len, own))
+        return [cell + n.ljust(width, DIGIT) for cell, n in zip(cells, own, strict=True)]
+
+    def _notes_on_differences(self, roles: set[str]) -> list[str]:
+        if "difference" not in roles:
+            return []
+        base = "the baseline" if len(self.bases) == 1 else "the baseline that is otherwise the same"
+        if self.table["p"].isna().all():
+            return [f"Differences are from {base}, and are untested."]
+        unit = "fold" if self.comparison.has_folds else "seed"
+        corrected = "intervals and p" if "p" in roles else "intervals"
+        notes = [
+            f"Differences are from {base}, paired by {unit}; their {corrected} use moderated "
+            "variances and allow for all the study's comparisons."
+        ]
+        if self.table[["verdict", "best_verdict"]].eq(CLOSE).to_numpy().any():
+            notes.append(f"Close means within {Numbers(self.comparison).margin}.")
+        if "seeds" in roles:
+            notes.append("Seeds needed would settle an unresolved difference 4 times in 5.")
+        return notes
+
+    def _notes_on_best(self, remarks: set[str]) -> list[str]:
+        if self.best is None:
+            return []
+        notes = ["Best is by validation."]
+        if (self.comparison.fold_winners["row"] != self.best).any():
+            numbers = Numbers(self.comparison)
+            notes = [
+                "Best is by validation over all folds; choosing inside each fold gives "
+                f"{numbers.name} {numbers.best_score()}, which is the figure to quote for it."
+            ]
+        if MARKS[CLOSE] in remarks:
+            notes.append(f"Rows marked {MARKS[CLOSE]} are close to the best.")
+        if MARKS[UNRESOLVED] in remarks:
+            notes.append(f"Rows marked {MARKS[UNRESOLVED]} are unresolved against the best.")
+        return notes
 
     def _keys(self) -> list[Column]:
         columns, labels = [], self.comparison.labels
@@ -125,102 +175,109 @@ class Sheet:
     def _metrics(self) -> list[Column]:
         comparison, columns = self.comparison, []
         for name, want in _metric_names(comparison).items():
-            factor = wording.factor(name)
-            mean, ci = (a[self.rows] * factor for a in comparison.estimate(name)[:2])
-            has_wilson = name == comparison.metric and "wilson_low" in self.table
+            factor, stem = wording.factor(name), wording.split(name)[1]
+            mean = factor * comparison.estimate(name).mean[self.rows]
             if np.isnan(mean).all():
                 continue
-            if has_wilson:
-                low, high = (factor * self.table[f"wilson_{e}"].to_numpy() for e in ("low", "high"))
-            reach = np.where(ci > 0, ci, (high - low) / 2) if has_wilson else ci
-            stem = wording.split(name)[1]
             further = "extra" if stem in _OF_CLASSIFIERS else "own"
             further = "other" if stem in comparison.tables.criteria else further
             role = "metric" if name == comparison.metric else further
-            cells = self._measurements(mean, ci, reach, "")
+            cells = self.measurements(name)
             columns.append(Column(role, wording.title(name), cells, mean.tolist(), want))
-            if has_wilson:
+            if role == "metric" and "wilson_low" in self.table:
+                low, high = (factor * self.table[f"wilson_{e}"].to_numpy() for e in ("low", "high"))
                 cells = list(map(wording.span, low, high))
                 columns.append(Column("wilson", "Wilson (%)", cells, high.tolist()))
         return columns
 
-    def _differences(self) -> list[Column]:
-        table, columns = self.table, []
-        factor = wording.factor(self.comparison.metric or "")
-        mean, ci = (table[name].to_numpy() * factor for name in ("difference", "difference_ci"))
-        if np.isfinite(mean).any():
-            reach = np.where(ci > 0, ci, self._trust(factor))
-            cells = self._measurements(mean, ci, reach, "+")
-            for place in np.flatnonzero(np.isin(self.rows, self.bases)):
-                cells[place] = BASELINE
-            columns.append(Column("difference", "difference", cells, mean.tolist()))
+    def _against_baseline(self) -> list[Column]:
+        table = self.table
+        if table["difference"].isna().all():
+            return []
+        cells = self._differences(table["difference"], table["difference_ci"])
+        for place in np.flatnonzero(np.isin(self.rows, self.bases)):
+            cells[place] = BASELINE
+        columns = [Column("difference", "difference", cells, table["difference"].tolist())]
         if table["p"].notna().any():
-            cells = list(map(wording.p_value, table["p"]))
-            columns.append(Column("p", "Holm p", cells, table["p"].tolist()))
+            columns += [
+                Column("p", "p", list(map(wording.p_value, table["p"])), table["p"].tolist()),
+                Column("verdict", "verdict", table["verdict"].fillna("-").tolist()),
+            ]
         if (needed := table["seeds_needed"]).notna().any():
-            many = f">{statistics.MAX_SEEDS:,}"
-            cells = [many if n == math.inf else wording.number(n, 0) for n in needed]
+            cells = list(map(_seeds, needed))
             columns.append(Column("seeds", "seeds needed", cells, needed.clip(0, 1e9).tolist()))
         return columns
 
-    def _trust(self, factor: int) -> np.ndarray:
-        """A difference with no interval gets no more decimals than the mean that it comes from."""
-        if "wilson_low" in self.table:
-            return factor * (self.table["wilson_high"] - self.table["wilson_low"]).to_numpy() / 2
-        return factor * np.abs(self.table["mean"].to_numpy()) / 10
+    def _against_best(self) -> list[Column]:
+        """These columns are left out where they would repeat those against the baseline."""
+        table = self.table
+        if self.best is None or self.bases.tolist() == [self.best] or len(table) == 2:
+            return []
+        standings = [
+            verdict if math.isnan(needed) else f"{verdict} ({_seeds(needed)} seeds)"
+            for verdict, needed in zip(
+                table["best_verdict"].fillna("-"), table["best_seeds_needed"], strict=True
+            )
+        ]
+        if set(standings) <= {"-", DIFFERS}:
+            return []
+        gaps = self._differences(table["best_difference"], table["best_ci"])
+        return [
+            Column("gap", "gap to best", gaps, table["best_difference"].tolist(), want=5),
+            Column("standing", "against best", standings, want=6),
+        ]
 
-    def _remark(self, row: int, counts: dict[str, Any]) -> str:
-        troubles = ((counts.get(f"n_{status}"), status.replace("_", " ")) for status in TROUBLES)
-        marks = [BEST] * (row == self.best) + [UNDECIDED] * (row in self.undecided)
-        return ", ".join(marks + [f"{count} {status}" for count, status in troubles if count])
+    def _differences(self, mean: pd.Series, ci: pd.Series) -> list[str]:
+        metric = self.comparison.metric or ""
+        arrays = mean.to_numpy(), ci.to_numpy(), self.comparison.reach(metric)[self.rows]
+        return rounded(*(wording.factor(metric) * array for array in arrays), "+")
 
-    def _baseline(self) -> str:
-        return "the baseline" if len(self.bases) == 1 else "the baseline that is otherwise the same"
+    def _remark(self, row: int, cells: dict[str, Any]) -> str:
+        """A row's mark against the best, and its members that had trouble."""
+        words = [BEST] if row == self.best else []
+        if self.best is not None and cells["best_verdict"] in MARKS:
+            words.append(MARKS[cells["best_verdict"]])
+        troubles = ((cells.get(f"n_{status}"), status.replace("_", " ")) for status in TROUBLES)
+        return ", ".join(words + [f"{count} {status}" for count, status in troubles if count])
 
 
 def rounded(mean: np.ndarray, ci: np.ndarray, reach: np.ndarray, sign: str) -> list[str]:
-    """Each to the digits that its own interval supports, with the decimal points in line."""
-    places = _places(mean, reach)
-    means = _in_line([wording.number(m, int(p), sign) for m, p in zip(mean, places, strict=True)])
+    """A column of `wording.measurement`s, padded so that their decimal points are in line."""
+    written = (wording.measurement(m, c, sign, r) for m, c, r in zip(mean, ci, reach, strict=True))
+    parts = [text.partition(" ± ") for text in written]
+    means = _in_line([part[0] for part in parts])
     if not (ci >= 0).any():
         return means
-    reaches = _in_line([wording.number(c, int(p)) for c, p in zip(ci, places, strict=True)])
-    blank = "".join(POINT if c in f".,{POINT}" else DIGIT for c in reaches[0])
+    intervals = _in_line([part[2] or "0" for part in parts])
+    blank = "".join(POINT if c in f".,{POINT}" else DIGIT for c in intervals[0])
     return [
-        f"{m} ± {r}" if c >= 0 else f"{m}{POINT}{DIGIT}{POINT}{blank}"
-        for m, r, c in zip(means, reaches, ci, strict=True)
+        f"{m} ± {interval}" if c >= 0 else f"{m}{POINT}{DIGIT}{POINT}{blank}"
+        for m, interval, c in zip(means, intervals, ci, strict=True)
     ]
 
 
-def _places(mean: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Two digits of each interval; or one, where that lets more rows have the same decimals."""
-    most = np.array(list(map(wording.places, mean, reach)))
-    known = np.isfinite(mean) & (reach > wording.NOISE * np.abs(mean))
-    if not known.any():
-        return most
-    least = most - (reach * 10.0**most >= 20)
-    options = np.unique([most[known], least[known]])[::-1]
-    common = max(options, key=lambda n: np.count_nonzero(known & (least <= n) & (n <= most)))
-    # An interval of zero says nothing of precision.
-    return np.where(known, np.clip(common, least, most), np.where(reach >= 0, common, most))
+def _seeds(needed: float) -> str:
+    return f">{statistics.MAX_SEEDS:,}" if needed == math.inf else wording.number(needed, 0)
 
 
 def _in_line(numbers: list[str]) -> list[str]:
     parts = [number.partition(".") for number in numbers]
     before, after = (max(len(part[i]) for part in parts) for i in (0, 2))
+    no_point = POINT if after else ""
     return [
-        whole.rjust(before, DIGIT) + (point or POINT * bool(after)) + fraction.ljust(after, DIGIT)
+        whole.rjust(before, DIGIT) + (point or no_point) + fraction.ljust(after, DIGIT)
         for whole, point, fraction in parts
     ]
 
 
 def _metric_names(comparison: Comparison) -> dict[str, int]:
-    """In the order of the columns, with how much each is wanted. The one compared is last."""
+    """The metrics to show, in order, each with its `Column.want`. The compared one is last."""
     tables, metric = comparison.tables, comparison.metric
     if not metric:
         return {}
     wants = {"train": 3, "val": 1, "test": 0}
     names = {f"{split}_{name}": wants[split] for name in tables.criteria for split in wants}
+    names |= {f"test_{name}": 1 for name in tables.method_criteria.keys() - tables.criteria.keys()}
     records = [row.stored.wave for row in tables.rows if row.stored]
     is_one_method = len({record.method for record in records}) == 1
     if is_one_method:

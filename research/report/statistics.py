@@ -32,7 +32,7 @@ def t_interval(deviation: ArrayLike, count: ArrayLike, overlap: ArrayLike = 0.0)
 
 
 def estimate(values: ArrayLike, overlap: ArrayLike = 0.0, grain: ArrayLike = 0.0) -> Estimate:
-    """Student's, corrected by `overlap`.
+    """The mean of some draws, with Student's interval and test, corrected by `overlap`.
 
     An error rate moves in steps of `grain`, so a few seeds can agree exactly by chance. Their
     deviation is taken to be at least that of the difference of two such roundings.
@@ -65,17 +65,3 @@ def wilson(rate: ArrayLike, count: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     centre = (rate + pull / 2) / (1 + pull)
     reach = np.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
     return (centre - reach).clip(min=0), (centre + reach).clip(max=1)
-
-
-def seeds_needed(mean: ArrayLike, deviation: ArrayLike, alpha: float = ALPHA) -> np.ndarray:
-    """The seeds at which a paired t-test would find a difference of that size 4 times in 5.
-
-    Infinite if that is over `MAX_SEEDS`.
-    """
-    n = np.arange(2, MAX_SEEDS + 1)
-    detectable = (special.stdtrit(n - 1, 1 - alpha / 2) + special.stdtrit(n - 1, POWER)) / n**0.5
-    mean, deviation = np.asarray(mean), np.asarray(deviation)
-    with np.errstate(all="ignore"):
-        effect = np.abs(mean) / deviation
-    seeds = np.append(n, np.inf)[np.searchsorted(-detectable, -np.nan_to_num(effect))]
-    return np.where(np.isnan(deviation), np.nan, seeds)

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from research.config import keys
-from research.report import history, statistics
+from research.learners.base import Criterion
+from research.report import criteria, history, statistics
 from research.store import files
 from research.store.records import CommandRecord, Stored
 from research.store.workdir import Workdir
@@ -37,12 +38,18 @@ class Tables:
     Args:
         failures: why members failed, by id. Any other that is not stored is `pending`.
         all: every study's members, and not only the latest's.
+        tune_by: the metric that choices are made by, in place of the run's.
     """
 
     def __init__(
-        self, workdir: Workdir, failures: Mapping[str, str] | None = None, all: bool = False
+        self,
+        workdir: Workdir,
+        failures: Mapping[str, str] | None = None,
+        all: bool = False,
+        tune_by: str | None = None,
     ):
         self.workdir, self.failures = workdir, failures or {}
+        self.tune_by = self.command.tune_by if tune_by is None else tune_by
         settings = history.settings(workdir) if all else self.command.settings
         self.rows = [
             Row(id_, seed, fold, index, None if id_ in self.failures else workdir.members.get(id_))
@@ -84,6 +91,7 @@ class Tables:
 
     @functools.cached_property
     def results(self) -> pd.DataFrame:
+        """A row for each member."""
         rows = self.rows
         front = pd.DataFrame({"member": [r.id for r in rows], "seed": [r.seed for r in rows]})
         if any(row.fold is not None for row in rows):
@@ -106,17 +114,21 @@ class Tables:
 
     @functools.cached_property
     def summary(self) -> pd.DataFrame:
+        """A row for each setting, with each metric's mean, interval and number of members."""
         design, columns = self.design, dict(tally(self.design, "setting").items())
         draws = self.metrics.groupby([design["setting"], design["draw"]]).mean().groupby("setting")
         means, deviations, counts = draws.mean(), draws.std(), draws.count()
         overlap = design.groupby("setting")["overlap"].mean()
+        members = self.metrics.groupby(design["setting"]).count()
         for name in self.metrics:
             columns[f"{name}_mean"] = means[name]
             columns[f"{name}_ci"] = statistics.t_interval(deviations[name], counts[name], overlap)
+            columns[f"{name}_n"] = members[name]
         return pd.concat([self.labels, pd.DataFrame(columns)], axis=1)
 
     @functools.cached_property
     def curves(self) -> pd.DataFrame:
+        """A row for each logged step of each member."""
         curves = {row.id: row.stored.member.curve for row in self.rows if row.stored}
         lengths = [len(curve.get("step", ())) for curve in curves.values()]
         columns = {"member": np.repeat(list(curves), lengths)}
@@ -127,19 +139,50 @@ class Tables:
         return pd.DataFrame(columns).astype({"step": int})
 
     @functools.cached_property
-    def criteria(self) -> dict[str, bool]:
-        """The metrics that the study's methods are judged by, and whether higher is better."""
+    def method_criteria(self) -> dict[str, bool]:
+        """The criteria of the study's methods, with whether each is better when higher."""
         return dict(row.stored.wave.criterion for row in self.rows if row.stored)
 
     @functools.cached_property
+    def asked_criterion(self) -> Criterion | None:
+        """The one that `tune_by` names. None if it names none, or no member has that metric."""
+        if not self.tune_by or criteria.name_in(self.tune_by) not in self._validation_metrics:
+            return None
+        return criteria.read(self.tune_by, self.method_criteria)
+
+    @functools.cached_property
+    def criteria(self) -> dict[str, bool]:
+        """The metrics that choices are made by, with whether each is better when higher."""
+        return dict([self.asked_criterion]) if self.asked_criterion else self.method_criteria
+
+    @functools.cached_property
     def validation(self) -> pd.Series:
+        """For each member, the validation score that choices are made by, lower being better."""
+        asked = self.asked_criterion
+        return self._validation_score(*asked) if asked else self.method_validation
+
+    @functools.cached_property
+    def method_validation(self) -> pd.Series:
         """For each member, its method's criterion on the validation rows, lower being better."""
         scores = pd.Series(np.nan, self.metrics.index)
         names = pd.Series([r.stored and r.stored.wave.criterion.name for r in self.rows])
-        for name, maximise in self.criteria.items():
-            if f"val_{name}" in self.metrics:
-                scores[names == name] = self.metrics[f"val_{name}"] * (-1 if maximise else 1)
+        for name, maximise in self.method_criteria.items():
+            if name in self._validation_metrics:
+                scores[names == name] = self._validation_score(name, maximise)
         return scores
+
+    def check_tune_by(self) -> None:
+        """Raises `InputError` if members have results, and none has the metric `tune_by`."""
+        if self.tune_by is not None and self.metrics.notna().to_numpy().any():
+            criteria.require(self.tune_by, self._validation_metrics)
+
+    @functools.cached_property
+    def _validation_metrics(self) -> list[str]:
+        known = self.metrics.dropna(axis=1, how="all")
+        return [name.removeprefix("val_") for name in known if name.startswith("val_")]
+
+    def _validation_score(self, name: str, maximise: bool) -> pd.Series:
+        return -self.metrics[f"val_{name}"] if maximise else self.metrics[f"val_{name}"]
 
     def write(self) -> None:
         for name in ("results", "summary", "curves"):
@@ -147,12 +190,13 @@ class Tables:
 
 
 def label_frame(labels: list[dict[str, Any]]) -> pd.DataFrame:
+    """A row for each setting and a column for each varied key, with NaN where it has no such key."""
     cells = [{key: _cell(value) for key, value in row.items()} for row in labels]
     return pd.DataFrame(cells, index=range(len(labels)), dtype=object)
 
 
 def tally(design: pd.DataFrame, by: str) -> pd.DataFrame:
-    """How many members each has, and how many of them have each kind of trouble."""
+    """Counts the members at each value of the column `by`, and those with each kind of trouble."""
     columns = {"n": np.bincount(design[by])}
     for status in TROUBLES:
         if (has := design["status"] == status).any() or status != "pending":
@@ -171,7 +215,7 @@ def rank(design: pd.DataFrame, validation: pd.Series, by: list[str]) -> pd.DataF
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """The table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     safe = table.rename(columns=_defuse)
     for name in safe.select_dtypes(exclude="number"):
         safe[name] = pd.Series([_defuse(cell) for cell in safe[name]], dtype=object)

@@ -1,29 +1,30 @@
-"""What a command prints of a study: its table, its finding and its claims."""
+"""What a command prints of a study: its finding, its table and its claims."""
 
-import math
+import re
 import shutil
 import textwrap
 from collections.abc import Sequence
 
-import numpy as np
-
 from research.report import finding, wording
 from research.report.comparison import Comparison
-from research.report.sheet import Column, Sheet
+from research.report.sheet import DIGIT, POINT, Column, Sheet
 from research.store.records import Verdict
 
 _MAX_ROWS, _WIDTH, _GAP = 60, 120, "  "
+_SPACES = str.maketrans(DIGIT + POINT, "  ")
+_UNBROKEN = "\u00a0"
 
 
 def render(comparison: Comparison) -> str:
+    """Paragraphs with a blank line between them. The finding is the first, and the table next."""
     width = max(shutil.get_terminal_size((_WIDTH, 0)).columns, _WIDTH)
-    sheet = Sheet(comparison, _MAX_ROWS, _measurements)
+    sheet = Sheet(comparison, _MAX_ROWS)
     columns = _fitting(sheet, width)
     table = _lines([[_title(c), *c.cells] for c in columns], [c.is_text for c in columns], _GAP)
     paragraphs = [
-        table,
-        _wrap([" ".join(sheet.notes(columns))]),
         _wrap(finding.points(comparison), "  "),
+        [line.translate(_SPACES) for line in table],
+        _wrap([" ".join(sheet.notes(columns))]),
         [wording.value(line) for line in finding.cautions(comparison)],
         _claims(comparison.tables.command.claims),
     ]
@@ -31,7 +32,7 @@ def render(comparison: Comparison) -> str:
 
 
 def align(columns: dict[str, list[str]], left: Sequence[str]) -> list[str]:
-    """Lines with a header. Columns not named in `left` are set to the right."""
+    """A table as lines, the first being its header. Columns not named in `left` are set to the right."""
     cells = [[title, *column] for title, column in columns.items()]
     return _lines(cells, [title in left for title in columns], "   ")
 
@@ -45,19 +46,21 @@ def _lines(columns: list[list[str]], is_left: list[bool], gap: str) -> list[str]
 
 
 def _fitting(sheet: Sheet, width: int) -> list[Column]:
-    """The columns that must be there, and as many further metrics as there is room for."""
-    unwanted = ["seeds"] + ["wilson"] * (not sheet.needs_wilson)
-    columns = [column for column in sheet.columns if column.role not in unwanted]
+    """The columns that must be there, and as many further ones as there is room for."""
+    columns = [c for c in sheet.columns if c.role != "wilson" or sheet.needs_wilson]
     columns = [_bare(column) if column.role == "extra" else column for column in columns]
-    further = sorted((c for c in columns if c.is_further), key=lambda c: c.want)
+    # The interval and the verdict already say what p does.
+    columns = [column._replace(want=2) if column.role == "p" else column for column in columns]
+    further = sorted((c for c in columns if c.is_further or c.role == "p"), key=lambda c: c.want)
     while further and sum(map(_width, columns)) > width + len(_GAP):
         columns.remove(further.pop())
     return columns
 
 
 def _bare(column: Column) -> Column:
-    """Without its intervals, which the page and summary.csv have."""
-    return column._replace(cells=[cell.partition(" ±")[0].strip() for cell in column.cells])
+    """A column without its intervals, which the page and summary.csv have."""
+    cells = [re.sub(r"\s*±\s*\S+\s*?(?= \(|$)", "", cell).strip() for cell in column.cells]
+    return column._replace(cells=[" ".join(cell.split()) for cell in cells])
 
 
 def _width(column: Column) -> int:
@@ -72,11 +75,12 @@ def _title(column: Column) -> str:
 
 
 def _wrap(paragraphs: list[str], indent: str = "") -> list[str]:
-    """A setting's words are not broken, so that they can be copied."""
+    """Breaks paragraphs into lines, but never inside a setting's word or around a ±."""
     wrapper = textwrap.TextWrapper(
         _WIDTH, "", indent, break_long_words=False, break_on_hyphens=False
     )
-    return [line for paragraph in paragraphs for line in wrapper.wrap(paragraph)]
+    joined = (paragraph.replace(" ± ", f"{_UNBROKEN}±{_UNBROKEN}") for paragraph in paragraphs)
+    return [line.replace(_UNBROKEN, " ") for text in joined for line in wrapper.wrap(text)]
 
 
 def _claims(verdicts: list[Verdict]) -> list[str]:
@@ -86,23 +90,3 @@ def _claims(verdicts: list[Verdict]) -> list[str]:
         for v in verdicts
     ]
     return _wrap(list(map(wording.value, lines)), " " * 9)
-
-
-def _measurements(means: np.ndarray, intervals: np.ndarray, _: np.ndarray, sign: str) -> list[str]:
-    """One column, with its decimal points in line: three digits of the typical mean."""
-    known = means[np.isfinite(means)]
-    typical = float(np.median(np.abs(known[known != 0]))) if known.any() else math.nan
-    decimals = max(2 - math.floor(math.log10(typical)), 0) if math.isfinite(typical) else 0
-    if (known % 1 == 0).all() and not (intervals > 0).any() and typical >= 1:
-        decimals = 0
-
-    def number(value: float, sign: str = "") -> str:
-        is_extreme = math.isfinite(value) and (decimals > 6 or abs(value) >= 1e9)
-        return f"{value:{sign}.3g}" if is_extreme else wording.number(value, decimals, sign)
-
-    width = max((len(number(interval)) for interval in intervals[intervals >= 0]), default=0)
-    blank = " " * (width + 3) if width else ""
-    return [
-        number(mean, sign) + (f" ± {number(interval):>{width}}" if interval >= 0 else blank)
-        for mean, interval in zip(means, intervals, strict=True)
-    ]

@@ -1,35 +1,37 @@
 """Nuisance keys: each setting is given its best values by validation, fold by fold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import pandas as pd
 
-from research.errors import InputError, unknown
+from research.errors import InputError, counted, unknown
 from research.report import selection
 from research.report.tables import Tables, rank
 
 NEEDS_VALIDATION = "--tune needs validation rows to choose by; set data.val_fraction above 0"
 
 
-def columns(asked: Iterable[str], own: Iterable[str], varied: Sequence[str]) -> list[str]:
-    """The varied keys to tune: those `asked` for, and an experiment's `own`, unless none is asked.
+def matches(key: str, labels: pd.DataFrame) -> list[str]:
+    """The columns of `labels` that a key stands for: `C` is also `svm.C`, if `svm` is a learner."""
+    learners = labels["learner"].dropna().unique() if "learner" in labels else []
+    spellings = {key, *(f"{name}.{key}" for name in learners)}
+    return [column for column in labels if column in spellings]
 
-    `C` stands for `svm.C` too, where `svm` is a named learner.
-    """
+
+def columns(asked: Iterable[str], own: Iterable[str], labels: pd.DataFrame) -> list[str]:
+    """The columns to tune: those `asked` for, and an experiment's `own` unless "none" is asked."""
     asked = list(asked)
-    found = [] if "none" in asked else [key for key in own if key in varied]
-    for key in (key for key in asked if key != "none"):
-        by_learner = [c for c in varied if "learner" in varied and c.partition(".")[2] == key]
-        if key not in varied and not by_learner:
-            if not varied:
+    for key in asked:
+        if key != "none" and not matches(key, labels):
+            if not labels.shape[1]:
                 raise InputError(f"--tune needs an axis, and {key} is not one; write {key}=A,B")
-            raise unknown("axis in --tune:", key, varied)
-        found += [key] if key in varied else by_learner
-    return list(dict.fromkeys(found))
+            raise unknown("axis in --tune:", key, labels)
+    keys = asked if "none" in asked else [*own, *asked]
+    return list(dict.fromkeys(column for key in keys for column in matches(key, labels)))
 
 
 def choose(tables: Tables, tuned: list[str]) -> pd.DataFrame:
-    """The members that are left, as `Tables.design` has them, each with its `row` in the table.
+    """The members that tuning keeps, as `Tables.design` has them, each with its `row` in the table.
 
     Each fold chooses alone, since one fold's validation rows are another's test rows.
     """
@@ -39,11 +41,20 @@ def choose(tables: Tables, tuned: list[str]) -> pd.DataFrame:
     design = tables.design.assign(row=row_of[tables.design["setting"]])
     if tables.validation.isna().all() and design["status"].isin(("ok", "not_converged")).any():
         raise InputError(NEEDS_VALIDATION)
-    by = ["row", "fold", "setting"]
-    # A row with no usable candidate keeps its first, so that it does not vanish from the table.
-    order = pd.concat([rank(design, tables.validation, by).index.to_frame(False), design[by]])
-    winners = pd.MultiIndex.from_frame(order.drop_duplicates(["row", "fold"]))
-    return design[pd.MultiIndex.from_frame(design[by]).isin(winners)]
+    return winners(tables, design, "setting", within=["row", "fold"])
+
+
+def winners(tables: Tables, members: pd.DataFrame, among: str, within: list[str]) -> pd.DataFrame:
+    """In each group `within`, the `members` whose value of `among` is best by validation.
+
+    A group that lacks the metric of `--tune_by` chooses by its method's criterion. One with no
+    usable candidate keeps its first, so that it does not vanish from the table.
+    """
+    by = [*within, among]
+    scores = [tables.validation, tables.method_validation]
+    ranked = [rank(members, score, by).index.to_frame(False) for score in scores]
+    first = pd.concat([*ranked, members[by]]).drop_duplicates(within)
+    return members[pd.MultiIndex.from_frame(members[by]).isin(pd.MultiIndex.from_frame(first))]
 
 
 def edges(tables: Tables, members: pd.DataFrame, tuned: list[str]) -> list[str]:
@@ -69,7 +80,7 @@ def edges(tables: Tables, members: pd.DataFrame, tuned: list[str]) -> list[str]:
             rows = (at_end.groupby(members["row"].to_numpy()).mean() > 0.5).sum()
             if rows and not is_floor:
                 lines.append(
-                    f"the best {key} is the {word} tried, {end:.4g}, in {rows} "
-                    f"row{'s' * int(rows > 1)}; a wider range may do better"
+                    f"the best {key} is the {word} tried, {end:.4g}, in "
+                    f"{counted(rows, 'row')}; a wider range may do better"
                 )
     return lines

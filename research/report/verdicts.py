@@ -42,7 +42,7 @@ def skip(claim: Claim, reason: str, outcome: str = NOT_RUN) -> Verdict:
 
 
 def judge(claim: Claim, comparison: Comparison) -> Verdict:
-    """Where a claim asserts several things, the one that fares worst is shown."""
+    """The verdict on a claim. Where it asserts several things, the one that fares worst is shown."""
     cases, table = list(_cases(claim, comparison.labels)), comparison.table
     troubles = table.filter(regex="^n_(diverged|failed|pending)").iloc[np.concatenate(cases)]
     if troubles.to_numpy().any():
@@ -52,10 +52,13 @@ def judge(claim: Claim, comparison: Comparison) -> Verdict:
     with np.errstate(all="ignore"):
         tests = [_test(claim, comparison, rows) for rows in cases]
     if not all(np.isfinite(test.found.mean) for test in tests):
-        zero = ", or is zero and has no logarithm" * getattr(claim, "log", False)
+        zero = ", or is zero and has no logarithm" if getattr(claim, "log", False) else ""
         return skip(claim, f"{claim.metric} is missing{zero}", MISSED)
-    found, slack = min(tests, key=lambda test: np.nan_to_num(test.slack, nan=-np.inf))
-    measured = _measurement(claim, found) + (f" (worst of {len(tests)})" if tests[1:] else "")
+    worst = int(np.argmin(np.nan_to_num([test.slack for test in tests], nan=-np.inf)))
+    (found, slack), reach = tests[worst], comparison.reach(claim.metric)[cases[worst][0]]
+    measured = _measurement(claim, found, reach) + (
+        f" (worst of {len(tests)})" if tests[1:] else ""
+    )
     if np.isnan(slack):
         return skip(claim, f"{measured}; one seed gives no interval", MISSED)
     holds = slack >= 0 if isinstance(claim, Within | Close) else slack > 0
@@ -63,6 +66,7 @@ def judge(claim: Claim, comparison: Comparison) -> Verdict:
 
 
 def words(claim: Any) -> str:
+    """What a claim asserts, as a clause."""
     if claim.says:
         return claim.says
     subject = claim.metric + (f" at {selection.spell(claim.where)}" if claim.where else "")
@@ -70,21 +74,22 @@ def words(claim: Any) -> str:
         ends = {"at least": claim.at_least, "at most": claim.at_most}
         given = {end: _bound(claim, value) for end, value in ends.items() if value is not None}
         bounds = " and ".join(f"{end} {value}" for end, value in given.items())
-        rounded = " when rounded" * any(isinstance(value, str) for value in ends.values())
-        return f"{subject} is {bounds}{' on average' * claim.average}{rounded}"
+        average = " on average" if claim.average else ""
+        rounded = " when rounded" if any(isinstance(end, str) for end in ends.values()) else ""
+        return f"{subject} is {bounds}{average}{rounded}"
     other, verb = f"at {selection.spell(claim.than)}", type(claim).__name__.lower()
     if isinstance(claim, Close):
         return f"{subject} is within {_bound(claim, claim.margin)} of that {other}"
     if isinstance(claim, Difference):
         return f"{subject} is {verb} than {other}"
-    return f"{subject} {verb} with {claim.along}" + f", more than {other}" * bool(claim.than)
+    return f"{subject} {verb} with {claim.along}" + (f", more than {other}" if claim.than else "")
 
 
 def _bound(claim: Claim, value: float | str) -> str:
-    """In the units that the measured value is shown in."""
+    """A claim's bound, in the units that the measured value is shown in."""
     if isinstance(value, str) or wording.factor(claim.metric) == 1:
         return str(value)
-    points = " point" + "s" * (value != 0.01)
+    points = " point" if value == 0.01 else " points"
     return f"{100 * value:g}{points if isinstance(claim, Close) else '%'}"
 
 
@@ -151,7 +156,7 @@ def _limits(claim: Within) -> tuple[float, float]:
 
 
 def _widened(bound: Bound, side: int) -> float:
-    """The furthest value that meets it. A printed figure stands for all that round to it."""
+    """The furthest value that meets a bound. A printed figure stands for all that round to it."""
     if not isinstance(bound, str):
         return side * math.inf if bound is None else bound
     if not re.fullmatch(r"-?\d+(\.\d+)?%?", bound):
@@ -166,7 +171,8 @@ def _published(claim: Claim) -> str:
     return claim.published or " to ".join(bound for bound in bounds if isinstance(bound, str))
 
 
-def _measurement(claim: Claim, found: Estimate) -> str:
+def _measurement(claim: Claim, found: Estimate, reach: float) -> str:
+    """`reach` is how far a value with no interval can be trusted, as in the table."""
     mean, ci = float(found.mean), float(found.ci)
     if isinstance(claim, Trend) and claim.log:
         interval = f" ({math.exp(mean - ci):.3g} to {math.exp(mean + ci):.3g})" if ci >= 0 else ""
@@ -174,5 +180,4 @@ def _measurement(claim: Claim, found: Estimate) -> str:
     is_percent = wording.factor(claim.metric) > 1 and abs(mean) <= 1
     factor, sign = 100 if is_percent else 1, "" if isinstance(claim, Within) else "+"
     unit = "" if not is_percent else " points" if sign else "%"
-    interval = f" ± {float(f'{ci * factor:.2g}'):g}" if ci >= 0 else ""
-    return f"{mean * factor:{sign}.4g}{interval}{unit}"
+    return wording.measurement(factor * mean, factor * ci, sign, factor * reach) + unit

@@ -14,25 +14,26 @@ _SPELLINGS = {"top5": "top-5", "frechet": "Fréchet distance", "brier": "Brier s
 
 
 def split(metric: str) -> tuple[str, str]:
-    """The split that it was measured on, or "", and the rest of its name."""
+    """The split that a metric was measured on, or "", and the rest of its name."""
     first, _, rest = metric.partition("_")
     return (first, rest) if first in SPLITS and rest else ("", metric)
 
 
 def factor(metric: str) -> int:
-    """Error rates are shown in percent."""
+    """What a metric is multiplied by when shown: 100 for an error rate, and otherwise 1."""
     words = metric.split("_")
     return 100 if words[-1] == "error" and _NOT_RATES.isdisjoint(words) else 1
 
 
 def name(metric: str) -> str:
+    """A metric's name in a sentence."""
     words = " ".join(_SPELLINGS.get(word, word) for word in metric.split("_"))
     return words.replace("val ", "validation ", 1) if split(metric)[0] == "val" else words
 
 
 def title(metric: str) -> str:
-    """With its unit, for an axis or a column."""
-    return name(metric) + " (%)" * (factor(metric) > 1)
+    """A metric's name with its unit, for an axis or a column."""
+    return f"{name(metric)} (%)" if factor(metric) > 1 else name(metric)
 
 
 def value(cell: Any) -> str:
@@ -71,28 +72,31 @@ def legend(labels: pd.DataFrame) -> tuple[str, list[str]]:
 
 
 def short(keys: list[str]) -> list[str]:
-    """Their last words, if those tell them apart: `lr` for `optimizer.lr`."""
+    """The keys' last words, if those tell them apart: `lr` for `optimizer.lr`."""
     leaves = [key.rpartition(".")[2] for key in keys]
     return leaves if len(set(leaves)) == len(leaves) else keys
 
 
 def clip(text: str, width: int = 24) -> str:
-    """Both ends stay, since paths and numbered names differ at the end."""
+    """Cuts the middle out of a long text, since paths and numbered names differ at the end."""
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
 
 
 def places(mean: float, reach: float) -> int:
     """The decimals that an interval supports: those of its first two digits.
 
-    With no interval, a mean gets three digits. It never gets more than six.
+    With no interval, a mean gets three digits. It never gets more than six, and however wide its
+    interval, it keeps three digits or one decimal.
     """
     if not NOISE * abs(mean) < reach < math.inf:
         return 0 if mean % 1 == 0 else max(_places(mean, 3), 0)
-    return min(_places(reach, 2), _places(mean, 6)) if mean else _places(reach, 2)
+    if not mean:
+        return max(_places(reach, 2), min(_places(reach, 3), 1))
+    return max(min(_places(reach, 2), _places(mean, 6)), min(_places(mean, 3), 1))
 
 
 def number(figure: float, decimals: int, sign: str = "") -> str:
-    """Rounded to that many decimals, which may be negative."""
+    """A figure rounded to that many decimals, which may be negative."""
     if not math.isfinite(figure):
         return "-"
     figure = round(figure, decimals) + 0.0
@@ -101,12 +105,22 @@ def number(figure: float, decimals: int, sign: str = "") -> str:
     return f"{figure:{sign if figure else ''},.{max(decimals, 0)}f}"
 
 
-def measurement(mean: float, ci: float, sign: str = "") -> str:
-    decimals = places(mean, ci)
+def measurement(mean: float, ci: float, sign: str = "", reach: float = math.nan) -> str:
+    """A mean ± its interval. Tables and sentences all round by this.
+
+    `reach` says how far a mean with no interval can be trusted.
+    """
+    decimals = places(mean, ci if ci > NOISE * abs(mean) else reach)
     return number(mean, decimals, sign) + (f" ± {number(ci, decimals)}" if ci >= 0 else "")
 
 
+def listed(words: list[str]) -> str:
+    """Words as a list in a sentence: "a, b and c"."""
+    return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else "".join(words)
+
+
 def span(low: float, high: float) -> str:
+    """An interval written by its two ends."""
     if math.isnan(low):
         return "-"
     decimals = places(high, high - low)

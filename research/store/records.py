@@ -182,6 +182,8 @@ class CommandRecord(Struct, frozen=True, kw_only=True):
         sources: the folder in the workdir that has a copy of the user's experiment files.
         notes: how the data was read.
         tune, baseline: the axes that are tuned, and the values that rows are compared with.
+        tune_by: the metric that choices are made by, if not each method's criterion.
+        sweep: how the axes were combined: "grid", "one_at_a_time" or "random".
         stale: the ids of members that were reused though trained on other data or code.
         failures: why members failed, by id.
         measured: what the experiment's own measures gave, by id.
@@ -197,6 +199,8 @@ class CommandRecord(Struct, frozen=True, kw_only=True):
     provenance: Provenance = Provenance()
     notes: list[str] = []
     tune: list[str] = []
+    tune_by: str | None = None
+    sweep: str = "grid"
     baseline: dict[str, str] = {}
     settings: list[SettingRecord]
     stale: list[str] = []

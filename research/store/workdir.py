@@ -20,7 +20,15 @@ from research.store.checkpoints import Checkpoints
 from research.store.contents import Contents, GroupFiles
 from research.store.records import CommandRecord, Files, Stored, Verdict, WaveRecord
 
-_OURS = ("results.csv", "curves.csv", "summary.csv", "records", "predictors", "checkpoints")
+_OURS = (
+    "results.csv",
+    "curves.csv",
+    "summary.csv",
+    "effects.csv",
+    "records",
+    "predictors",
+    "checkpoints",
+)
 
 
 class Workdir:
