@@ -6,13 +6,9 @@ from research.errors import InputError, unknown
 from research.learners.base import Criterion
 
 # A metric's direction is that of the last of these words in its name.
-_IS_HIGHER_BETTER = dict.fromkeys(
-    "accuracy auc auroc belief coverage explained f1 likelihood ndcg nmi precision purity r2 "
-    "recall".split(),
-    True,
-) | dict.fromkeys(
-    "bits brier error frechet inertia loss mae mse nll perplexity rmse".split(), False
-)
+_HIGHER = "accuracy auc auroc belief coverage explained f1 ndcg nmi precision purity r2 recall"
+_LOWER = "bits brier error frechet inertia loss mae mse nll perplexity rmse"
+_IS_HIGHER_BETTER = dict.fromkeys(_HIGHER.split(), True) | dict.fromkeys(_LOWER.split(), False)
 _DIRECTIONS = {"min": False, "max": True}
 
 

@@ -14,7 +14,7 @@ from research.report.inference.judging import CLOSE, DIFFERS, UNRESOLVED
 from research.report.inference.table import Dependence, Effect
 from research.report.numbers import Numbers
 
-_MAX_LISTED = 2  # of a key's further values; more are only counted
+_MAX_LISTED = 4  # of a key's further values; more are only counted
 
 
 def lines(comparison: Comparison) -> list[str]:
@@ -98,7 +98,7 @@ def _others(numbers: Numbers, factor: Factor, effects: list[Effect]) -> str:
     ]
     if len(clauses) == 1:
         return f"Its other {clauses[0].replace(' ', ' values ', 1)}."
-    return f"Of its other values, {wording.listed(clauses)}."
+    return f"Of its {len(effects):,} other values, {wording.listed(clauses)}."
 
 
 def _further(numbers: Numbers, factor: Factor, effect: Effect) -> str:

@@ -23,7 +23,7 @@ class _Seen:
 
 
 def settings(workdir: Workdir) -> list[SettingRecord]:
-    """Every command's settings, with their stored members only, labelled by the keys that differ."""
+    """Every command's settings, with stored members only, labelled by the keys that differ."""
     found: dict[str, _Seen] = {}
     addressed = {key for c in workdir.commands for s in c.settings for key in s.labels}
     for number, command in enumerate(workdir.commands, 1):

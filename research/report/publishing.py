@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from research.config import keys
 from research.errors import InputError
 from research.process.progress import Progress
-from research.report import effects, figures, finding, page, paper, style
+from research.report import effects, figures, finding, page, paper, statistics, style
 from research.report import gallery as gallery_
 from research.report import tensorboard as tensorboard_
 from research.report.comparison import Comparison
@@ -59,7 +59,10 @@ class Report:
         comparison, front = self.comparison, self.comparison.labels.infer_objects()
         if comparison.tuned:
             front = front.assign(chosen=[comparison.choices(row) for row in front.index])
-        table = comparison.table.assign(best=front.index.isin(comparison.ranking[:1]))
+        table = comparison.table.assign(
+            best=front.index.isin(comparison.ranking[:1]),
+            undecided=comparison.table["best_p"] >= statistics.ALPHA,
+        )
         # A key keeps its name when a statistic has the same one.
         return pd.concat([front, table.rename(columns={key: f"{key}_" for key in front})], axis=1)
 

@@ -55,7 +55,7 @@ class Results:
         return self._trained(tables.design.index[tables.design["setting"] == setting])
 
     def data(self, member: Trained) -> Dataset:
-        """A member's data: `rows` by split, each with unscaled `x` and with `y`; classes are codes."""
+        """A member's `rows` by split, each with unscaled `x` and with `y`; classes are codes."""
         return self._study.dataset(self._asked[member.id].group)
 
     def learner(self, member: Trained) -> Learner:

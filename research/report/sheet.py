@@ -130,7 +130,7 @@ class Sheet:
         if self.table[["verdict", "best_verdict"]].eq(CLOSE).to_numpy().any():
             notes.append(f"Close means within {Numbers(self.comparison).margin}.")
         if "seeds" in roles:
-            notes.append("Seeds needed would settle an unresolved difference 4 times in 5.")
+            notes.append("The seeds given for an unresolved row would settle it 4 times in 5.")
         return notes
 
     def _notes_on_best(self, remarks: set[str]) -> list[str]:

@@ -190,7 +190,7 @@ class Tables:
 
 
 def label_frame(labels: list[dict[str, Any]]) -> pd.DataFrame:
-    """A row for each setting and a column for each varied key, with NaN where it has no such key."""
+    """A row for each setting and a column for each varied key, with NaN where it lacks the key."""
     cells = [{key: _cell(value) for key, value in row.items()} for row in labels]
     return pd.DataFrame(cells, index=range(len(labels)), dtype=object)
 
@@ -215,7 +215,7 @@ def rank(design: pd.DataFrame, validation: pd.Series, by: list[str]) -> pd.DataF
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    """The table as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """The table as CSV. Text that a spreadsheet would take for a formula starts with a quote."""
     safe = table.rename(columns=_defuse)
     for name in safe.select_dtypes(exclude="number"):
         safe[name] = pd.Series([_defuse(cell) for cell in safe[name]], dtype=object)

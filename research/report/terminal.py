@@ -16,7 +16,7 @@ _UNBROKEN = "\u00a0"
 
 
 def render(comparison: Comparison) -> str:
-    """Paragraphs with a blank line between them. The finding is the first, and the table next."""
+    """The output as paragraphs, of which the finding is the first and the table the second."""
     width = max(shutil.get_terminal_size((_WIDTH, 0)).columns, _WIDTH)
     sheet = Sheet(comparison, _MAX_ROWS)
     columns = _fitting(sheet, width)
@@ -70,6 +70,8 @@ def _width(column: Column) -> int:
 def _title(column: Column) -> str:
     if column.is_text:
         return column.title
+    if column.role == "seeds":
+        return "seeds"
     short = column.title.replace("(%)", "%").replace("validation ", "val ")
     return short.replace(" error", "").removeprefix("test ") if column.role == "extra" else short
 

@@ -42,7 +42,7 @@ def skip(claim: Claim, reason: str, outcome: str = NOT_RUN) -> Verdict:
 
 
 def judge(claim: Claim, comparison: Comparison) -> Verdict:
-    """The verdict on a claim. Where it asserts several things, the one that fares worst is shown."""
+    """The verdict on a claim. If it asserts several things, the one that fares worst is shown."""
     cases, table = list(_cases(claim, comparison.labels)), comparison.table
     troubles = table.filter(regex="^n_(diverged|failed|pending)").iloc[np.concatenate(cases)]
     if troubles.to_numpy().any():

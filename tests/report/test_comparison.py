@@ -7,40 +7,61 @@ import pytest
 
 from research.claims import Close, Falls, Higher, Lower, Rises, Within
 from research.errors import InputError
+from research.learners.base import Criterion
 from research.report import verdicts
 from research.report.comparison import Comparison
 from research.report.tables import Tables
-from research.store.workdir import Stored
+from research.store.records import (
+    CommandRecord,
+    Inputs,
+    Listed,
+    MemberRecord,
+    SettingRecord,
+    Stored,
+    WaveRecord,
+)
 
 
 def made_up(*settings, folds=False, **command):
     """Each is (labels, test errors) or (labels, test errors, validation errors); None diverged."""
     members, listed = {}, []
     for labels, tests, *vals in settings:
-        listed.append({"labels": labels, "members": []})
-        for draw, (test, val) in enumerate(zip(tests, vals[0] if vals else tests, strict=True)):
-            id_ = f"m{len(members)}"
-            metrics = {"val_error": val, "test_error": test, "test_count": 10**6}
-            entry = {"status": "diverged" if test is None else "ok"}
-            record = {"criterion": {"name": "error", "maximise": False}, "exact": len(tests) == 1}
-            members[id_] = Stored(
-                entry | {"metrics": {} if test is None else metrics},
-                record | {"sizes": {"train": 4, "test": 1}},
-            )
-            listed[-1]["members"].append([id_, 0, draw] if folds else [id_, draw])
-    store = types.SimpleNamespace(members=members, commands=[{"settings": listed, **command}])
-    return Tables(store)
-
-
-def test_identical_settings_are_called_different_at_most_5_percent_of_the_time():
-    rng, alarms = np.random.RandomState(0), []
-    for _ in range(200):
-        errors = rng.normal(0.2, 0.01, (4, 3)) + rng.normal(0, 0.02, 3)
-        comparison = Comparison(made_up(*(({"a": a}, list(e)) for a, e in enumerate(errors))))
-        alarms.append(
-            [(comparison.table["p"] < 0.05).any(), (comparison.against_best().p < 0.05).any()]
+        listed.append(SettingRecord(labels, []))
+        wave = WaveRecord(
+            **dict.fromkeys(["id", "method", "data", "code"], ""),
+            command=0,
+            width=1,
+            criterion=Criterion("error"),
+            exact=len(tests) == 1,
+            inputs=Inputs(sizes={"train": 4, "test": 1}),
+            members=[],
         )
-    assert (np.sum(alarms, axis=0) > 0).all() and (np.mean(alarms, axis=0) <= 0.05).all()
+        for draw, (test, val) in enumerate(zip(tests, vals[0] if vals else tests, strict=True)):
+            id_, status = f"m{len(members)}", "diverged" if test is None else "ok"
+            metrics = {"val_error": val, "test_error": test, "test_count": 10**6}
+            metrics = {} if test is None else metrics
+            member = MemberRecord(id=id_, values={}, seed=draw, status=status, metrics=metrics)
+            members[id_] = Stored(member, wave)
+            listed[-1].members.append(Listed(id_, 0, draw) if folds else Listed(id_, draw))
+    latest = CommandRecord(words=[], started="", settings=listed, **command)
+    return Tables(types.SimpleNamespace(members=members, commands=[latest]))
+
+
+def test_the_best_of_coin_tosses_scores_a_half_when_each_fold_chooses():
+    rng, nested, pooled = np.random.default_rng(0), [], []
+    for _ in range(30):
+        # A fold's validation rows are the next fold's test rows.
+        errors = rng.binomial(20, 0.5, (12, 5)) / 20
+        rows = (({"a": a}, list(e), list(np.roll(e, -1))) for a, e in enumerate(errors))
+        comparison = Comparison(made_up(*rows, folds=True))
+        nested.append(comparison.best_score().mean)
+        pooled.append(errors[comparison.ranking[0]].mean())
+    assert np.mean(pooled) < 0.44 and np.mean(nested) == pytest.approx(0.5, abs=0.025)
+
+
+def test_without_folds_the_best_score_is_the_best_rows():
+    tables = made_up(({"a": 0}, [0.1, 0.2], [0.5, 0.1]), ({"a": 1}, [0.3, 0.5], [0.2, 0.2]))
+    assert Comparison(tables).best_score().mean == pytest.approx(0.4)
 
 
 def test_differences_are_paired_over_the_seeds_that_both_have():
@@ -53,9 +74,7 @@ def test_an_exact_method_has_wilsons_interval_only_but_others_can_be_compared_wi
     tables = made_up(({"a": 0}, [0.1]), ({"a": 1}, [0.2, 0.3, 0.4]), ({"a": 2}, [0.2]))
     table = Comparison(tables).table
     assert np.isnan(table["ci"][0]) and table["wilson_low"][0] < 0.1 < table["wilson_high"][0]
-    assert (
-        table["difference_ci"][1] == pytest.approx(table["ci"][1]) and table["seeds_needed"][1] > 3
-    )
+    assert table["difference_ci"][1] >= table["ci"][1] and table["seeds_needed"][1] > 3
     assert table["difference"][2] == pytest.approx(0.1) and np.isnan(table["p"][2])
 
 

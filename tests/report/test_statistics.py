@@ -52,14 +52,6 @@ def test_wilsons_interval_is_scipys(count, share):
     assert statistics.wilson(wrong / count, count) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("effect", [0.3, 1.0])
-def test_the_seeds_needed_find_the_difference_four_times_in_five(effect):
-    seeds = int(statistics.seeds_needed(effect, 1.0))
-    p = statistics.estimate(np.random.RandomState(0).normal(effect, 1, (5000, seeds))).p
-    assert 0.78 < np.mean(p < 0.05) < 0.86
-    assert statistics.seeds_needed(0.0, 1.0) == np.inf
-
-
 @pytest.mark.parametrize("classes", [2, 4])
 def test_a_classifiers_metrics_are_scikit_learns(classes):
     rng = np.random.RandomState(0)

@@ -81,7 +81,7 @@ def _tests(found: Difference, correction: np.ndarray) -> list[tuple[np.ndarray, 
 
 
 def _seeds_needed(found: Difference, correction: np.ndarray, margin: float) -> np.ndarray:
-    """The fewest seeds that would give `differs` or `close` 4 times in 5, if the gap is as it seems."""
+    """The fewest seeds that give `differs` or `close` 4 times in 5, if the gap is as it seems."""
     gap = np.maximum(np.abs(found.mean), margin - np.abs(found.mean))
     too_few, enough = found.draws.astype(float), np.full(len(gap), MAX_SEEDS + 1.0)
     while (enough - too_few > 1).any():

@@ -148,7 +148,7 @@ def _typical_variance(
     start[pool] = np.clip(np.arange(len(pool)) - size // 2, 0, len(pool) - size)
 
     def local_means(values: np.ndarray) -> np.ndarray:
-        """The mean of each run of neighbours, and a last entry of zero for rows outside the pool."""
+        """The mean of each run of neighbours, and a last zero for rows outside the pool."""
         runs = np.lib.stride_tricks.sliding_window_view(values, size, axis=0).mean(axis=-1)
         return np.concatenate([runs, np.zeros_like(runs[:1])])
 
