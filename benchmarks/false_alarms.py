@@ -58,9 +58,10 @@ def grid(shape: tuple[int, ...]) -> Design:
     return Design(pd.DataFrame(levels, columns=list("abcd"[: len(shape)]), dtype=object))
 
 
-def table_of(design: Design, values: np.ndarray) -> ComparisonTable:
+def table_of(design: Design, values: np.ndarray, over_seeds: bool = False) -> ComparisonTable:
     zeros = np.zeros(len(values))
-    return ComparisonTable(design, Scores(values, zeros > 0, zeros, zeros, zeros), margin=0)
+    scores = Scores(values, zeros > 0, zeros, zeros, zeros)
+    return ComparisonTable(design, scores, margin=0, over_seeds=over_seeds)
 
 
 def plain_rule(values: np.ndarray, best: int) -> tuple[np.ndarray, np.ndarray]:

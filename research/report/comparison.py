@@ -137,7 +137,9 @@ class Comparison:
                 self.paired(metric), self.is_exact, self._last_fold, self._overlap, grain
             )
             margin = judging.margin_for(self.estimate(metric).mean, wording.factor(metric) > 1)
-            self._comparisons[metric] = ComparisonTable(self.design, scores, margin)
+            self._comparisons[metric] = ComparisonTable(
+                self.design, scores, margin, not self.has_folds
+            )
         return self._comparisons[metric]
 
     @functools.cached_property

@@ -25,7 +25,7 @@ def lines(comparison: Comparison) -> list[str]:
         dependences = comparisons.dependences(leading)
         sentences = [
             f"{_keys(factor)}: {_leading(comparison, numbers, leading, bool(dependences))}",
-            _others(numbers, factor, others),
+            _others(comparison, numbers, others),
             _dependences(comparison, numbers, leading, dependences),
             _left_out(comparison, leading),
         ]
@@ -38,7 +38,7 @@ def _leading(comparison: Comparison, numbers: Numbers, effect: Effect, varies: b
     factor, judged = comparison.design.factors[effect.factor], effect.judged
     value, reference = _level(factor, effect.level), _level(factor, effect.reference)
     if np.isnan(judged.difference):
-        why = "one of them has no result" if effect.cells else "other keys change with it"
+        why = _obstacle(comparison, effect)
         return f"{value} cannot be compared with {reference}, since {why} ({UNRESOLVED})."
     said = f"{numbers.name} {numbers.change(judged, _row(effect))}"
     if numbers.is_zero(judged, _row(effect)):
@@ -84,12 +84,12 @@ def _left_out(comparison: Comparison, effect: Effect) -> str:
     return ""
 
 
-def _others(numbers: Numbers, factor: Factor, effects: list[Effect]) -> str:
+def _others(comparison: Comparison, numbers: Numbers, effects: list[Effect]) -> str:
     """The verdicts on a key's further values."""
     if not effects:
         return ""
     if len(effects) <= _MAX_LISTED:
-        return " ".join(_further(numbers, factor, effect) for effect in effects)
+        return " ".join(_further(comparison, numbers, effect) for effect in effects)
     counts = collections.Counter(str(effect.judged.verdict) for effect in effects)
     clauses = [
         f"{counts[verdict]:,} {_verb(verdict, counts[verdict])}"
@@ -101,11 +101,23 @@ def _others(numbers: Numbers, factor: Factor, effects: list[Effect]) -> str:
     return f"Of its {len(effects):,} other values, {wording.listed(clauses)}."
 
 
-def _further(numbers: Numbers, factor: Factor, effect: Effect) -> str:
-    value, judged = _level(factor, effect.level), effect.judged
+def _further(comparison: Comparison, numbers: Numbers, effect: Effect) -> str:
+    value, judged = _level(comparison.design.factors[effect.factor], effect.level), effect.judged
     if np.isnan(judged.difference):
-        return f"With {value} there is {'no result' if effect.cells else 'nothing'} to compare."
+        return f"There is no comparison for {value}, since {_obstacle(comparison, effect)}."
     return f"With {value} it {numbers.change(judged, _row(effect))} ({numbers.verdict(judged)})."
+
+
+def _obstacle(comparison: Comparison, effect: Effect) -> str:
+    """Why an effect has no estimate."""
+    if not effect.cells:
+        return "other keys change with it"
+    factor, table = comparison.design.factors[effect.factor], comparison.table
+    for side, level in enumerate((effect.level, effect.reference)):
+        rows = table.iloc[[row for cell in effect.cells for row in cell[side]]]
+        if (rows["n_diverged"] == rows["n"]).all():
+            return f"every member diverged at {_setting(factor, level)}"
+    return "the two sides share no seed or fold with a result"
 
 
 def _verb(verdict: str, count: int) -> str:

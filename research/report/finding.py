@@ -195,13 +195,15 @@ def _method(comparison: Comparison) -> str:
     table = comparison.table
     if table["p"].notna().any() or any(np.isfinite(effect.judged.p) for effect in effects):
         sentences.append("The intervals of all differences hold together with 95% confidence.")
+    if any("±" in claim.measured for claim in comparison.tables.command.claims):
+        sentences.append("A claim was stated in advance, so its interval is for that claim alone.")
     untested = table["difference"].notna() & table["p"].isna()
     if untested.any() and comparison.is_exact[untested].all():
         sentences.append(
             "Methods without randomness can be tested only over folds; set data.folds."
         )
     elif untested.any() and not comparison.has_folds:
-        sentences.append("A test takes at least two seeds on each side; try --seeds 3 or more.")
+        sentences.append("Testing two settings takes two seeds of each; try --seeds 3 or more.")
     return " ".join(sentences)
 
 

@@ -108,7 +108,8 @@ class Sheet:
         """The cells of any metric: mean ± interval, and its own n where some members lack it."""
         comparison, factor = self.comparison, wording.factor(metric)
         mean, ci = comparison.estimate(metric)[:2]
-        cells = rounded(*(factor * a[self.rows] for a in (mean, ci, comparison.reach(metric))), "")
+        mean, ci, reach = (factor * a[self.rows] for a in (mean, ci, comparison.reach(metric)))
+        cells = rounded(mean, ci, reach, "")
         lost = self.table.filter(regex="^n_(diverged|failed|pending)$").sum(axis=1)
         counts = zip(comparison.counts(metric)[self.rows], self.table["n"] - lost, strict=True)
         own = [f" (n={count})" if 0 < count < usable else "" for count, usable in counts]
@@ -229,8 +230,8 @@ class Sheet:
 
     def _differences(self, mean: pd.Series, ci: pd.Series) -> list[str]:
         metric = self.comparison.metric or ""
-        arrays = mean.to_numpy(), ci.to_numpy(), self.comparison.reach(metric)[self.rows]
-        return rounded(*(wording.factor(metric) * array for array in arrays), "+")
+        factor, reach = wording.factor(metric), self.comparison.reach(metric)[self.rows]
+        return rounded(factor * mean.to_numpy(), factor * ci.to_numpy(), factor * reach, "+")
 
     def _remark(self, row: int, cells: dict[str, Any]) -> str:
         """A row's mark against the best, and its members that had trouble."""

@@ -32,7 +32,7 @@ def render(comparison: Comparison) -> str:
 
 
 def align(columns: dict[str, list[str]], left: Sequence[str]) -> list[str]:
-    """A table as lines, the first being its header. Columns not named in `left` are set to the right."""
+    """A table as lines, with a header. Columns not named in `left` are set to the right."""
     cells = [[title, *column] for title, column in columns.items()]
     return _lines(cells, [title in left for title in columns], "   ")
 

@@ -97,7 +97,7 @@ def test_a_value_is_written_alike_in_the_sentences_and_the_table(invent):
 def test_an_effect_says_that_it_leaves_out_members_that_diverged(invent):
     rows = ({"lr": 1}, [*HIGH, 0.5]), ({"lr": 2}, [*LOW, "diverged"]), ({"lr": 3}, ["diverged"] * 4)
     line = finding.points(invent(*rows))[0]
-    assert "With 3 there is no result" in line and "1 member that diverged at lr=2." in line
+    assert "every member diverged at lr=3" in line and "1 member that diverged at lr=2." in line
 
 
 def test_the_best_is_by_validation_even_where_the_test_rows_disagree(invent):

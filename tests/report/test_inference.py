@@ -75,6 +75,13 @@ def test_a_pair_has_one_verdict_which_its_interval_and_p_agree_with(seed, shape)
         np.testing.assert_array_equal(pair[:3], effect.judged[:3])
 
 
+def test_rows_that_move_in_step_are_close_however_noisy_their_neighbours(invent):
+    noisy = [0.4, 0.55, 0.66]
+    rows = [noisy, noisy, [0.3, 0.1, 0.2], [0.1, 0.08, 0.07], np.add(noisy, [0.05, 0.051, 0.05])]
+    table = invent(*(({"a": a}, row) for a, row in enumerate(rows))).table
+    assert table["verdict"][[1, 4]].tolist() == ["close", "differs"]
+
+
 def test_two_rows_alone_get_the_paired_t_test():
     values = np.array([[1.0, 2.5, 2.0], [3.0, 4.0, 4.5]])
     pair = simulation.table_of(simulation.grid((2,)), values).pairs(1, 0)
@@ -83,7 +90,7 @@ def test_two_rows_alone_get_the_paired_t_test():
 
 def test_the_seeds_needed_settle_a_gap_four_times_in_five():
     gaps, design = np.array([0.02, -0.01, 0.02]), simulation.grid((2,))
-    seeds = simulation.table_of(design, np.stack([0 * gaps, gaps])).pairs(1, 0).seeds_needed
+    seeds = simulation.table_of(design, np.stack([0 * gaps, gaps]), True).pairs(1, 0).seeds_needed
     draws = np.random.default_rng(0).normal(gaps.mean(), gaps.std(ddof=1), (4000, int(seeds[0])))
     assert 0.77 < np.mean(stats.ttest_1samp(draws, 0, axis=1).pvalue < 0.05) < 0.86
 

@@ -68,7 +68,9 @@ def test_balanced_error_picks_balanced_weights_for_the_table_and_for_what_is_kep
     rng, y = np.random.default_rng(1), (np.arange(1000) < 50) * 1
     pd.DataFrame({"a": rng.normal(1.5 * y), "y": y}).to_csv("t.csv", index=False)
     learner = Linear(Data("t.csv", val_fraction=0.3))
-    experiment = Experiment(learner, {"class_weight": ["none", "balanced"]}, tune_by="balanced_error")
+    experiment = Experiment(
+        learner, {"class_weight": ["none", "balanced"]}, tune_by="balanced_error"
+    )
     research.run(experiment, workdir="w", keep="best", report=False, quiet=True)
     assert [member.is_usable for member in research.load("w")] == [False, True]
     assert research.report_of("w", tune_by="error").table["best"].tolist() == [True, False]
@@ -77,7 +79,9 @@ def test_balanced_error_picks_balanced_weights_for_the_table_and_for_what_is_kep
 
 
 def test_a_language_model_is_judged_by_its_loss():
-    by_task = (Supervised().criterion(types.SimpleNamespace(task=t)) for t in (text.TASK, "classify"))
+    by_task = (
+        Supervised().criterion(types.SimpleNamespace(task=t)) for t in (text.TASK, "classify")
+    )
     assert list(by_task) == [("loss", False), ("error", False)]
 
 

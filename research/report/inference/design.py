@@ -93,7 +93,7 @@ class Design:
             return False
         matched = sum(len(cell.rows) for contrast in self.contrasts for cell in contrast.cells)
         references = [factor.reference for factor in self.factors]
-        return matched < np.count_nonzero((self.codes != ABSENT) & (self.codes != references))
+        return matched < int(np.sum((self.codes != ABSENT) & (self.codes != references)))
 
 
 def match(

@@ -43,7 +43,7 @@ class Difference(NamedTuple):
         error: the standard error of `mean`.
         freedom: its degrees of freedom, the borrowed ones included.
         draws: the seeds or folds behind it; NaN for a fitted effect.
-        plain_error: the standard error of a pair of rows before moderation, and otherwise 0.
+        plain_error: the standard error of a pair of rows before moderation, and otherwise NaN.
     """
 
     mean: np.ndarray
@@ -99,7 +99,7 @@ def of_average(gaps: np.ndarray, overlap: float, grain: float) -> Difference:
     agreement = independent / own if own > independent else 1
     borrowed = min(MAX_BORROWED, (effective - 1) * freedom) * agreement
     error = np.sqrt(max(own, independent, floor) * (1 / draws + overlap))
-    return Difference(*np.array([means.mean(), error, freedom + borrowed, draws, 0]))
+    return Difference(*np.array([means.mean(), error, freedom + borrowed, draws, np.nan]))
 
 
 def usable_cells(gaps: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ def usable_cells(gaps: np.ndarray) -> np.ndarray:
 
 def untested(mean: float) -> Difference:
     """A difference that has no interval."""
-    return Difference(*np.array([mean, np.nan, np.nan, np.nan, 0]))
+    return Difference(*np.array([mean, np.nan, np.nan, np.nan, np.nan]))
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

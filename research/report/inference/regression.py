@@ -52,7 +52,7 @@ def effects(design: Design, scores: Scores) -> dict[tuple[int, int, int], Differ
         shares = parts / parts.sum() if parts.any() else np.array([1, 0])
         freedom = 1 / (shares**2 / [spare, max(draws - 1, 1)]).sum()  # Satterthwaite's
         error = max(parts.sum() ** 0.5, 1e-9 * np.abs(y).max())  # the fit has rounding errors
-        found[name] = Difference(*np.array([fitted[column], error, freedom, np.nan, 0]))
+        found[name] = Difference(*np.array([fitted[column], error, freedom, np.nan, np.nan]))
     return found
 
 

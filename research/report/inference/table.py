@@ -50,10 +50,12 @@ class ComparisonTable:
 
     Args:
         margin: how small a difference counts as close.
+        over_seeds: whether to estimate the seeds that would settle an unresolved comparison.
     """
 
-    def __init__(self, design: Design, scores: Scores, margin: float):
+    def __init__(self, design: Design, scores: Scores, margin: float, over_seeds: bool):
         self.design, self.scores, self.margin = design, scores, margin
+        self._over_seeds = over_seeds
         contrasts = [] if design.is_scattered else design.contrasts
         self._planned = {frozenset(c.pair) for c in contrasts if c.pair}
         self._fitted = regression.effects(design, scores) if design.is_scattered else {}
@@ -163,7 +165,7 @@ class ComparisonTable:
         return noise.of_average(gaps, scores.overlap[rows].max(), scores.grain[rows].max())
 
     def _judge(self, found: Difference, correction: ArrayLike) -> Judged:
-        return judging.judge(found, correction, self.margin, not self.scores.overlap.any())
+        return judging.judge(found, correction, self.margin, self._over_seeds)
 
 
 def _side_means(values: np.ndarray, sides: list[list[int]]) -> np.ndarray:
