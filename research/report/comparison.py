@@ -190,9 +190,14 @@ class Comparison:
 
     @property
     def best_members(self) -> list[Row]:
-        """The members of the best row, or of the only row. Its folds may be tuned differently."""
+        """The members of the best row, or of the only row.
+
+        Its folds may be tuned differently. The setting that most of them chose then comes first.
+        """
         best = self.ranking[:1] if len(self.labels) > 1 else [0]
-        return [self.tables.rows[at] for at in self.members.index[self.members["row"].isin(best)]]
+        settings = self.members["setting"][self.members["row"].isin(best)]
+        votes = settings.map(settings.value_counts()).sort_values(ascending=False, kind="stable")
+        return [self.tables.rows[at] for at in votes.index]
 
     @functools.cached_property
     def tied(self) -> list[int]:

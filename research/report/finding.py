@@ -194,7 +194,7 @@ def _method(comparison: Comparison) -> str:
         sentences.append(f"Each effect is averaged over the other keys{tuned}.")
     table = comparison.table
     if table["p"].notna().any() or any(np.isfinite(effect.judged.p) for effect in effects):
-        sentences.append("The intervals of all differences hold together with 95% confidence.")
+        sentences.append("Verdicts are corrected so that at most 5% of studies have a false alarm.")
     if any("±" in claim.measured for claim in comparison.tables.command.claims):
         sentences.append("A claim was stated in advance, so its interval is for that claim alone.")
     untested = table["difference"].notna() & table["p"].isna()

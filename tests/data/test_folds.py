@@ -115,9 +115,9 @@ def test_compare_tunes_each_method_inside_the_folds_of_a_small_table(command):
     )
     assert status == 0 and "in 6 programs" in said and "k=31 is above" in said
     names = ["trivial", "least_squares", "linear", "svm", "knn", "mlp"]
-    lines = output.strip().split("\n\n")[0].splitlines()[1:]
+    lines = output.strip().split("\n\n")[1].splitlines()[1:]
     assert [line.split()[0] for line in lines] == names
-    best = next(line.split()[0] for line in lines if "best" in line)
+    best = names[Comparison(Tables(Workdir("runs/compare").read())).ranking[0]]
     said = command("predict", "runs/compare", "--input", "my.csv", "--committee")[2]
     assert "a committee of 3" in said and f"learner={best}" in said
     store = Workdir("runs/compare")

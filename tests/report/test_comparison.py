@@ -108,7 +108,7 @@ def test_each_fold_chooses_by_its_own_validation_rows_and_an_edge_is_pointed_out
     )
     comparison = Comparison(tables)
     assert comparison.choices(0) == {"C": [0.1, 10.0, 10.0]}
-    assert [row.id for row in comparison.best_members] == ["m0", "m7", "m8"]
+    assert [row.id for row in comparison.best_members] == ["m7", "m8", "m0"]
     assert comparison.table["mean"][0] == pytest.approx(0.6)
     assert comparison.table["ci"][0] == pytest.approx(4.3027 * 0.3 * (1 / 3 + 1 / 4) ** 0.5, 1e-4)
     assert "the best C is the largest tried" in comparison.edges[0]
