@@ -115,9 +115,9 @@ def test_compare_tunes_each_method_inside_the_folds_of_a_small_table(command):
     )
     assert status == 0 and "in 6 programs" in said and "k=31 is above" in said
     names = ["trivial", "least_squares", "linear", "svm", "knn", "mlp"]
-    lines = output.strip().split("\n\n")[0].splitlines()[1:]
+    lines = output.strip().split("\n\n")[1].splitlines()[1:]
     assert [line.split()[0] for line in lines] == names
-    best = next(line.split()[0] for line in lines if "best" in line)
+    best = names[Comparison(Tables(Workdir("runs/compare").read())).ranking[0]]
     said = command("predict", "runs/compare", "--input", "my.csv", "--committee")[2]
     assert "a committee of 3" in said and f"learner={best}" in said
     store = Workdir("runs/compare")
@@ -136,6 +136,13 @@ def test_a_feature_drawn_with_the_splits_own_seed_does_not_decide_the_split():
     x = np.random.RandomState(0).uniform(size=500)
     rows = prepare(Data(sources.adapt((x, np.arange(500) % 2)))).rows
     assert rows["test"].x.mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_the_columns_picked_do_not_change_the_split():
+    table = noise(200).assign(a=np.random.RandomState(0).uniform(size=200))
+    picks = [{}, {"columns": ("a", "b")}, {"columns": ("b",)}, {"drop": ("a",)}]
+    tested = [prepare(Data(sources.adapt(table), **pick)).rows["test"].index for pick in picks]
+    assert len(tested[0]) == 40 and len({tuple(rows) for rows in tested}) == 1
 
 
 def test_data_sets_that_differ_only_in_width_each_get_their_own_programs():

@@ -23,18 +23,19 @@ from research import Experiment, Supervised, Train
 
 def fragile(logits, labels):
     print("largest", float(logits.max().item()) if PRINTS else "")
-    return optax.softmax_cross_entropy_with_integer_labels(logits, labels) + jnp.log(20 - logits.max())
+    usual = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+    return usual + jnp.log(20 - logits.max())
 
 PRINTS = False
 learner = Supervised(loss=fragile, optimizer="sgd", train=Train(steps=60))
-experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0], "optimizer.schedule": ["constant"]})
+experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0]})
 """
 
 
 def test_divergence_has_its_step_and_debug_stops_at_the_users_line(capsys):
     pathlib.Path("e.py").write_text(FRAGILE)
     results = research.run("e.py", workdir="w")
-    step = results["diverged_at"][1]
+    step = int(results["diverged_at"][1])
     assert list(results["status"]) == ["ok", "diverged"] and 3 < step < 60
     assert f"1 member diverged at step {step}" in capsys.readouterr().out
     before = sorted(pathlib.Path("w").rglob("*"))
