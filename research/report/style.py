@@ -143,14 +143,18 @@ def tiles(
 def render(made: "Figure") -> dict[str, bytes]:
     """The figure as a file of each format. The same figure gives the same bytes."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from PIL import Image
 
     from research.report.canvas import PlainFigure
 
-    FigureCanvasAgg(made)
+    canvas = FigureCanvasAgg(made)
     if isinstance(made, PlainFigure):
         made.freeze_layout()
     png, pdf = io.BytesIO(), io.BytesIO()
-    made.savefig(png, format="png", dpi=DPI, pil_kwargs={"compress_level": 3})
+    # Matplotlib's own PNG has an alpha channel, which is slower to compress and is all opaque.
+    made.savefig(io.BytesIO(), format="rgba", dpi=DPI, transparent=False)
+    pixels = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    pixels.save(png, "png", dpi=(DPI, DPI), compress_level=3)
     made.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 

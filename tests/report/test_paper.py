@@ -158,7 +158,9 @@ def test_a_wide_or_long_table_fits_an_article_and_loses_no_number(
 
     def row(n):
         labels = {f"key_{k}": float(rng.random()) for k in range(1, keys)}
-        results = [{"test_error": 0.1} | dict.fromkeys(names, 100 + n + d) for d in (-0.4, 0.1, 0.3)]
+        results = [
+            {"test_error": 0.1} | dict.fromkeys(names, 100 + n + d) for d in (-0.4, 0.1, 0.3)
+        ]
         return {"source": f"/data/{'WM' * 30}/table_{n}.csv"} | labels, results
 
     comparison = invent(*map(row, range(rows)))

@@ -35,7 +35,7 @@ _ACCENTS = dict(
     )
 )
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"  # LaTeX has commands for these
-TRANSLITERATION_MACRO = r"""% XeLaTeX and LuaLaTeX set the text itself, and pdfLaTeX its transliteration.
+TRANSLITERATION_MACRO = r"""% XeLaTeX and LuaLaTeX set the text; pdfLaTeX transliterates it.
 \providecommand{\ablaxtext}[2]{\ifdefined\Umathchar#1\else#2\fi}"""
 
 
