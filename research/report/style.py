@@ -30,7 +30,7 @@ SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 COLUMN, PAGE = 3.4, 6.9  # inches: one column of a paper, and both
 DPI, FORMATS = 200, ("png", "pdf")
 # What drawing imports, for a caller that has time to spare before it draws.
-LIBRARIES = ("matplotlib.figure", "matplotlib.backends.backend_pdf", "jinja2")
+LIBRARIES = ("matplotlib.figure", "matplotlib.backends.backend_pdf", "research.report.page")
 
 _FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei")
 _SETTINGS: dict[Any, Any] = {

@@ -2,7 +2,6 @@
 
 import base64
 import collections
-import importlib.resources
 import math
 import re
 import shlex
@@ -14,7 +13,7 @@ from research.errors import counted
 from research.report import finding, style, wording
 from research.report.comparison import Comparison
 from research.report.gallery import Gallery, Picture
-from research.report.page import curves
+from research.report.page import curves, template
 from research.report.paper.layout import Layout
 from research.report.sheet import Column, Sheet
 from research.store.records import Provenance
@@ -39,25 +38,16 @@ def render(
         figures: the general figures of the table.
         commands: the words of each command that it takes to repeat the report.
     """
-    import jinja2
-
-    from research.report.page import formulas
-
     comparison, command = sheet.comparison, sheet.comparison.tables.command
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters |= {"with_formulas": formulas.to_html, "with_minus": _with_minus}
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     # What is compared comes before the further metrics, so that a narrow screen shows it.
     columns = sorted((c for c in sheet.columns if any(c.cells)), key=lambda c: c.is_further)
     opening, *points = finding.points(comparison)
     headline, *lead = re.split(r"(?<=\)\.) (?=[A-Z])", opening, maxsplit=1)  # after a verdict
     logged = curves.data(sheet)
     scripts = ["page.js", "table.js", *(["chart.js", "curves.js"] if logged else [])]
-    return environment.from_string(_asset("page.html")).render(
-        css=_asset("page.css"),
-        script="\n".join(map(_asset, scripts)),
+    return template.PAGE.render(
+        css=template.asset("page.css"),
+        script="\n".join(map(template.asset, scripts)),
         name=command.name,
         about=command.about,
         size=_size(comparison),
@@ -88,17 +78,8 @@ def render(
     )
 
 
-def _asset(name: str) -> str:
-    return (importlib.resources.files(__name__) / name).read_text("utf-8")
-
-
 def _data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
-
-
-def _with_minus(number: str) -> str:
-    """Replaces a number's hyphens by minus signs, and a lone hyphen by a dash."""
-    return number.replace("-", "–" if number.strip() == "-" else "−")
 
 
 def _cell(column: Column, place: int) -> tuple[str, str, str | None]:
@@ -106,7 +87,7 @@ def _cell(column: Column, place: int) -> tuple[str, str, str | None]:
     text = column.cells[place]
     order = column.order[place] if column.order else None
     key = None if order is None else "" if math.isnan(order) else f"{order:.8g}"
-    return (text, column.role, key) if column.is_text else (_with_minus(text), "", key)
+    return (text, column.role, key) if column.is_text else (template.with_minus(text), "", key)
 
 
 def _figure(picture: Picture) -> dict[str, Any]:
