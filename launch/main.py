@@ -6,7 +6,6 @@ Subcommands import JAX only when they run, so `--help` and `list` are instant.
 import argparse
 import difflib
 import gc
-import io
 import os
 import re
 import signal
@@ -17,10 +16,11 @@ from absl import app, flags, logging
 from absl.flags import argparse_flags
 
 from research.errors import InputError, Stopped, StorageError
+from research.process import shell
+from research.process.shell import STOPPED
 
 from . import launch, predict, report, reproduce, run, show
 from . import list as list_
-from .launchers import STOPPED
 
 FAILED, BAD_INPUT = 1, 2
 COMMANDS = {
@@ -99,30 +99,6 @@ def _say(message: str, status: int) -> int:
     return status
 
 
-class _Pipe(io.FileIO):
-    """Standard output or error, which drops what is written once its reader has gone."""
-
-    def write(self, content: Any) -> int:
-        try:
-            return super().write(content)
-        except BrokenPipeError:
-            return len(content)
-
-
-def _outlive_readers() -> None:
-    """After `| head`, neither a progress line nor a `print` in a user's code may end a run."""
-    for name in ("stdout", "stderr"):
-        old = getattr(sys, name)
-        pipe = io.BufferedWriter(_Pipe(old.fileno(), "w", closefd=False))
-        setattr(sys, name, io.TextIOWrapper(pipe, old.encoding, old.errors, line_buffering=True))
-
-
-def _stop_at_once(number: int, _: object) -> NoReturn:
-    """Until a run has something to save. An exception could be swallowed by an import."""
-    os.write(2, f"stopped by {signal.Signals(number).name}\n".encode())
-    os._exit(STOPPED)
-
-
 def _report_unraisable(failure: Any) -> None:
     # When a save fails, each of TensorStore's writes still in flight complains of this.
     if str(failure.exc_value) != "Event loop is closed":
@@ -144,9 +120,8 @@ def main() -> None:
         sys.stdout = open(os.dup(1), "w", encoding=sys.stdout.encoding, closefd=False)  # noqa: SIM115
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     if _trains():
-        _outlive_readers()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, _stop_at_once)
+        shell.outlive_readers()
+        shell.stop_on_signals(watch=not os.environ.get("ABLAX_COORDINATOR"))
     # Importing and tracing make many objects that all live on. Scanning them at the default
     # rate, and again at exit, takes a fifth of a short command.
     gc.set_threshold(100_000, 20, 100)

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Iterable
 
 from research.errors import InputError
+from research.process.shell import STOPPED as STOPPED
 
-STOPPED = 75
 # Without -P, a file in the current folder could shadow a library, which it cannot under `ablax`.
 ABLAX = ["-P", "-m", "research.launch.main"]
 CLUSTER_VARIABLES = [

@@ -66,8 +66,10 @@ def advance(
         loss = logged.get("loss", 0)
         first_loss = jnp.where(index == 0, loss, old.first_loss)
         bad_since = jnp.where(old.bad_since > 0, old.bad_since, index + 1)
-        bad_since = jnp.where(is_sane(loss, first_loss), 0, bad_since)
         totals = jax.tree.map(jnp.add, old.totals, logged)
+        # A member can recover from a spike, but not from a NaN: that stays in the totals.
+        is_well = is_sane(loss, first_loss) & jnp.isfinite(totals.get("loss", 0.0))
+        bad_since = jnp.where(is_well, 0, bad_since)
         new = Carry(state, totals, old.steps + 1, first_loss, bad_since)
         if converged:
             live = is_live(old)

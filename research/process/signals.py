@@ -9,10 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from research.errors import Stopped
-from research.process import hosts
-
-# A step that is still running this long after a signal is given up, as a kill would give it up.
-PATIENCE_SECONDS = 1.5
+from research.process import hosts, shell
 
 
 class Abandoned(Stopped):
@@ -69,9 +66,10 @@ class Signals:
         message, is_alone = f"stopped by {signal.Signals(number).name}", hosts.count() == 1
         if self._received is None:
             self._received = number
+            shell.signal_is_handled.set()
             if is_alone:
                 # It comes again, in case a step outlasts it or a library swallows the exception.
-                self._timer = threading.Timer(PATIENCE_SECONDS, self._remind)
+                self._timer = threading.Timer(shell.PATIENCE_SECONDS, self._remind)
                 self._timer.start()
             if is_alone and not self._is_deferring:
                 raise Stopped(message)
