@@ -20,7 +20,7 @@ experiment = Experiment(
     {"plain": LeastSquares(data), "ridge": LeastSquares(data)},
     axes={"degree": [1, 3, 6, 9, 12], "ridge.ridge": [1e-5, 1e-4, 1e-3, 1e-2, 0.1]},
     tune=["ridge.ridge"],
-    seeds=40,
+    seeds=100,
     quick={"degree": 9, "ridge.ridge": 0.01},
     claims=[
         Falls("train_rmse", along="degree", where=plain),
