@@ -47,8 +47,8 @@ def committee_mistakes(results: Results) -> "Figure":
     figure.suptitle(
         f"A committee of {len(members)} gets {len(wrong):,} of {len(true):,} test images wrong "
         f"({len(wrong) / len(true):.2%})\n"
-        + f"{setting}; " * bool(setting)
-        + f"the first {_SHOWN}; " * (len(wrong) > _SHOWN)
+        + (f"{setting}; " if setting else "")
+        + (f"the first {_SHOWN}; " if len(wrong) > _SHOWN else "")
         + "label → prediction",
         size=9,
     )

@@ -33,7 +33,7 @@ def beside(errors: Mapping[str, str], metric: str = "test_error") -> Callable[[R
         axes.bar_label(theirs, printed, padding=3, size=7)
         for place, mean, reach in zip(places, means, reaches, strict=True):
             if math.isfinite(mean):
-                text = f"{mean:.2f}" + f" ± {reach:.2f}" * bool(reach) + "%"
+                text = f"{mean:.2f} ± {reach:.2f}%" if reach else f"{mean:.2f}%"
                 at = (mean + reach, place + 0.19)
                 axes.plot([mean - reach, at[0]], [at[1]] * 2, color="black", linewidth=0.8)
                 axes.annotate(text, at, (3, 0), textcoords="offset points", va="center", size=7)

@@ -160,7 +160,8 @@ class GroupLoader:
         return GroupData(dataset, train, weights, Common.of(vars(dataset.scaler), weights))
 
     def _features_of(self, upstream: Member, dataset: Dataset) -> Dataset:
-        trained = Trained(self._workdir.members[upstream.id], MemberLoader(self._workdir))
+        loader = MemberLoader(self._workdir, self._study.experiment)
+        trained = Trained(self._workdir.members[upstream.id], loader)
         return dataset.transformed(lambda x: trained.of_prepared(x, ["features"])["features"])
 
     def _share(self, group: Group, train: Split) -> Any:

@@ -32,7 +32,7 @@ def resolve(experiment: Experiment, request: Request) -> Study:
         (labels, resolver.members(setting, count))
         for labels, setting, count in zip(sweep.labels(settings), settings, seeds, strict=True)
     ]
-    return Study(rows, resolver.datasets, notes)
+    return Study(experiment, rows, resolver.datasets, notes)
 
 
 def external_digest(external: Any) -> str:

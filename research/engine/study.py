@@ -10,6 +10,7 @@ from research.engine import member
 from research.engine.datasets import DataInfo, Datasets
 from research.engine.member import Lane
 from research.engine.tracing import ProgramInfo
+from research.experiment import Experiment
 from research.learners.base import Budget, Criterion, Learner
 
 
@@ -67,6 +68,7 @@ class Member:
 class Study:
     """`rows` has an entry for each setting: its labels in tables, and its members."""
 
+    experiment: Experiment
     rows: list[tuple[dict[str, Any], list[Member]]]
     datasets: Datasets
     notes: list[str]

@@ -26,7 +26,7 @@ class Results:
 
     def __init__(self, study: Study, comparison: Comparison, warn: Callable[[str], None]):
         self.comparison, self._study, self.warn = comparison, study, warn
-        self._loader = MemberLoader(comparison.tables.workdir)
+        self.loader = MemberLoader(comparison.tables.workdir, study.experiment)
         asked = [member for _, members in study.rows for member in members]
         self._asked = {row.id: m for row, m in zip(comparison.tables.rows, asked, strict=True)}
         self._outputs = functools.lru_cache(256)(self._compute)
@@ -84,7 +84,7 @@ class Results:
         except StorageError:
             raise
         except Exception as error:
-            kept = f"the traceback is in {self._loader.workdir.keep_traceback(error)}"
+            kept = f"the traceback is in {self.loader.workdir.keep_traceback(error)}"
             self.troubles.append(f"{keys.name_of(function)} failed: {describe(error)}; {kept}")
             self.warn(self.troubles[-1])
 
@@ -93,9 +93,9 @@ class Results:
 
     def _trained(self, positions: Any) -> list[Trained]:
         stored = (self.comparison.tables.rows[position].stored for position in positions)
-        return [Trained(one, self._loader) for one in stored if one and one.member.is_usable]
+        return [Trained(one, self.loader) for one in stored if one and one.member.is_usable]
 
     def _compute(self, id_: str, name: str, split: str) -> np.ndarray:
-        member = Trained(self._loader.workdir.members[id_], self._loader)
+        member = Trained(self.loader.workdir.members[id_], self.loader)
         x = self.data(member).rows[split].x
         return dataset.whole(lambda rows: member.of_prepared(rows, [name])[name], x)

@@ -95,7 +95,7 @@ def read(raw: bytes, origin: str, wanted: Collection[str]) -> Sheet:
 
     how = [f"{_DELIMITERS[text.delimiter]} between cells"] if text.delimiter in "; |" else []
     how += [f"the encoding {encoding}"] if data != raw and encoding[:5].lower() != "utf-8" else []
-    notes = [f"read with {' and '.join(how)}"] * bool(how) + found.notes
+    notes = [f"read with {' and '.join(how)}", *found.notes] if how else [*found.notes]
     names = [*(found.names or ()), *[""] * width][:width]
     columns = [tidied(cells) for cells in table.columns]
     records = np.arange(table.num_rows)

@@ -138,7 +138,7 @@ class Encoder:
                 values = codes[np.nan_to_num(values, nan=-2).astype(int)]
             x[:, step.place] = values
         gaps = [c.name for c, gap in zip(wanted, np.isnan(found).any(axis=0), strict=True) if gap]
-        notes = [f"missing values in {listed(gaps)} were treated as in training"] * bool(gaps)
+        notes = [f"missing values in {listed(gaps)} were treated as in training"] if gaps else []
         return self(x), [*dict.fromkeys(sheet.notes), *notes]
 
     def to_json(self) -> dict[str, Any]:
@@ -202,7 +202,8 @@ def _fit_text(
     words = [code for code in kept if column.levels[code].lower() in MISSING]
     fill = words[0] if len(words) == 1 and len(known) == size else UNSEEN
     step = Step(place, dataclasses.replace(column, levels=levels), tuple(kept), fill, marked)
-    return step, ["spread", *["capped"] * (len(codes) > most), *["marked"] * marked]
+    facts = {"spread": True, "capped": len(codes) > most, "marked": marked}
+    return step, [fact for fact, holds in facts.items() if holds]
 
 
 def _fit_numbers(
@@ -216,8 +217,8 @@ def _fit_numbers(
         )
     marked = _is_often(size - len(known), size)
     step = Step(place, column, (), float(np.median(known)), marked, cycles)
-    facts = ["filled"] * (len(known) < size) + ["marked"] * marked
-    return step, facts + [column.kind] * (column.kind != "number")
+    facts = {"filled": len(known) < size, "marked": marked, column.kind: column.kind != "number"}
+    return step, [fact for fact, holds in facts.items() if holds]
 
 
 def _is_often(missing: int, size: int) -> bool:

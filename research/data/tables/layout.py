@@ -126,7 +126,8 @@ def trim(sheet: Sheet) -> Sheet:
         if not (repeats := repeats & (is_text(cells) and mask(pc.equal(cells, name)))).any():
             break
     for rows, what in ((~kept, "empty row"), (repeats, "repeated header")):
-        sheet.notes += [f"skipped {counted(int(rows.sum()), what)}"] * bool(rows.any())
+        if rows.any():
+            sheet.notes.append(f"skipped {counted(int(rows.sum()), what)}")
     sheet = sheet.filter(kept & ~repeats)
     return _without_totals(sheet)
 
