@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 def best(results: "Results", where: Where | None = None) -> "Trained":
     """The first usable member of the best row by validation, or else of the first row."""
-    from research.store.loading import MemberLoader
     from research.store.trained import Trained
 
     view, members = View(results, where), results.comparison.members
@@ -26,13 +25,12 @@ def best(results: "Results", where: Where | None = None) -> "Trained":
     tables = results.comparison.tables
     for row in view.ranked(view.rows):
         if row in first and (stored := tables.rows[first[row]].stored):
-            return Trained(stored, MemberLoader(tables.workdir))
+            return Trained(stored, results.loader)
     raise NothingToDraw("every member with those values diverged or failed")
 
 
 def in_each_fold(results: "Results", member: "Trained") -> list["Trained"]:
     """The members with the same row of the table and the same seed: one for each usable fold."""
-    from research.store.loading import MemberLoader
     from research.store.trained import Trained
 
     tables, members = results.comparison.tables, results.comparison.members
@@ -40,8 +38,7 @@ def in_each_fold(results: "Results", member: "Trained") -> list["Trained"]:
     usable = members["row"].isin(own) & members["status"].isin(("ok", "not_converged"))
     alike = (tables.rows[position] for position in members.index[usable])
     stored = {row.id: row.stored for row in alike if row.stored and row.seed == member.seed}
-    loader = MemberLoader(tables.workdir)
-    return [Trained(one, loader) for one in stored.values()] or [member]
+    return [Trained(one, results.loader) for one in stored.values()] or [member]
 
 
 def require(condition: Any, what: str) -> None:
