@@ -34,7 +34,7 @@ def test_python_examples_run(name, command):
     pathlib.Path("example.py").write_text(BLOCKS[name])
     if "experiment = " in BLOCKS[name]:
         status, output, _ = command("run", "example.py", "--quick")
-        assert status == 0 and "best" in output.lower()
+        assert status == 0 and re.search(r"\btest \w+", output)
     else:
         runpy.run_path("example.py")
 

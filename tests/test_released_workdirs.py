@@ -1,6 +1,6 @@
 """A workdir that a released version wrote opens whole. Add one to workdirs/ for each new format.
 
-format1 and format2: ablax run mlp model.hidden=4 train.epochs=5 optimizer.lr=0.05 \\
+Each is from: ablax run mlp model.hidden=4 train.epochs=5 optimizer.lr=0.05 \\
     after=pca after.components=6 --seeds 2
 """
 

@@ -45,7 +45,7 @@ def refusing_one_value() -> AbstractContextManager[None]:
         layer = context.module
         if not isinstance(layer, BatchNorm | nn.BatchNorm) or context.method_name != "__call__":
             return method(*args, **kwargs)
-        before = layer.get_variable("batch_stats", "mean")
+        before: Any = layer.get_variable("batch_stats", "mean")
         y = method(*args, **kwargs)
         mean = layer.get_variable("batch_stats", "mean")
         if mean is not before and y.size == mean.size:
