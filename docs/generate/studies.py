@@ -1,10 +1,15 @@
-"""Writes the results of docs/studies.md, and docs/gallery/, from a full `ablax reproduce`.
+"""Writes the results in docs/studies.md, and docs/gallery/, from an `ablax reproduce`.
 
 python docs/generate/studies.py WORKDIR
+
+Studies that its claims.csv does not have keep their sections.
 """
 
+import collections
+import importlib.metadata
 import json
 import pathlib
+import re
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -18,19 +23,17 @@ DOCS = pathlib.Path(__file__).parents[1]
 MARK = "## Results\n"
 
 
-def sections(workdir: pathlib.Path) -> Iterator[str]:
-    claims = pd.read_csv(workdir / "claims.csv", dtype=str, keep_default_na=False)
-    counts = claims["outcome"].value_counts()
-    yield ", ".join(f"{count} {outcome}" for outcome, count in counts.items()) + ".\n"
-    for name, rows in claims.groupby("study", sort=False):
-        file = catalogue.find(next(s for s in catalogue.studies() if s.split("/")[-1] == name))
-        yield f"### [`{name}`](../experiments/studies/{name}.py)\n\n{catalogue.headline(file)}\n"
-        yield "| claim | published | measured | |\n| --- | --- | --- | --- |"
-        for _, claim, published, measured, outcome in rows.itertuples(index=False):
-            cells = [claim, published, measured.removeprefix("'"), outcome]
-            cells[-1] = f"**{outcome}**" if outcome == "missed" else outcome
-            yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
-        yield f"\n{picture(workdir / str(name))}"
+def section(study: pathlib.Path, claims: pd.DataFrame) -> Iterator[str]:
+    name = study.name
+    file = catalogue.find(next(s for s in catalogue.studies() if s.split("/")[-1] == name))
+    yield f"### [`{name}`](../experiments/studies/{name}.py)\n\n{catalogue.headline(file)}\n"
+    yield f"| claim | published | measured with {importlib.metadata.version('ablax')} | |"
+    yield "| --- | --- | --- | --- |"
+    for _, claim, published, measured, outcome in claims.itertuples(index=False):
+        cells = [claim, published, measured.removeprefix("'"), outcome]
+        cells[-1] = f"**{outcome}**" if outcome == "missed" else outcome
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+    yield f"\n{picture(study)}"
 
 
 def picture(study: pathlib.Path) -> str:
@@ -49,9 +52,15 @@ def picture(study: pathlib.Path) -> str:
 
 def main(workdir: str) -> None:
     (DOCS / "gallery").mkdir(exist_ok=True)
-    head = (DOCS / "studies.md").read_text().partition(MARK)[0]
-    body = "\n".join(sections(pathlib.Path(workdir)))
-    (DOCS / "studies.md").write_text(f"{head}{MARK}\n{body.rstrip()}\n")
+    head, _, results = (DOCS / "studies.md").read_text().partition(MARK)
+    sections = {text.split("`")[1]: text for text in re.split("(?m)^(?=### )", results)[1:]}
+    claims = pd.read_csv(f"{workdir}/claims.csv", dtype=str, keep_default_na=False)
+    for name, rows in claims.groupby("study", sort=False):
+        sections[name] = "\n".join(section(pathlib.Path(workdir, name), rows))
+    body = "\n\n".join(text.strip() for text in sections.values())
+    outcomes = collections.Counter(re.findall(r"(?m)\| \**(held|missed|not run)\** \|$", body))
+    counts = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+    (DOCS / "studies.md").write_text(f"{head}{MARK}\n{counts}.\n\n{body}\n")
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ class _Prepared(Input):
 
 
 def _committee(member: Trained, results: Results) -> list[Trained]:
-    """Members of other folds have trained on this one's test rows, so they are left out."""
+    """A setting's members in one fold. Those of other folds trained on its test rows."""
     return [other for other in results.siblings(member) if other.fold == member.fold]
 
 

@@ -73,7 +73,7 @@ def receptive_fields(results: Results, where: Where | None = None) -> "Figure":
 
 
 def _first_image(results: Results, member: Any) -> np.ndarray:
-    """[height, width], in grey."""
+    """The first image, in grey: [height, width]."""
     return subject.spread(subject.held_out(results.data(member))[1], 1)[0][0].mean(axis=-1)
 
 

@@ -45,7 +45,7 @@ def grid(
 
 
 def spell(setting: Where) -> str:
-    """Briefly, as in "svm, C=10"."""
+    """A setting in few words, as in "svm, C=10"."""
     words = (selection.spell({key.split(".")[-1]: value}) for key, value in setting.items())
     return ", ".join(word.removeprefix("learner=") for word in words)
 

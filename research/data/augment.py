@@ -46,7 +46,7 @@ class CropFlip:
 @AUGMENTATIONS.register
 @dataclasses.dataclass(frozen=True)
 class Affine:
-    """Each is drawn uniformly between minus and plus its key."""
+    """A random affine warp. Each amount is drawn uniformly within ± its key."""
 
     rotation: Annotated[float, Key("in degrees", traced=True, at_least=0, at_most=180)] = 10.0
     shift: Shift = 0.1
@@ -79,7 +79,7 @@ class Elastic:
 
     def __call__(self, key: Array, images: Array, blank: Array) -> Array:
         def smoothing(size: int) -> Array:
-            """From noise on 28 points to `size` pixels, whose displacements are in their units."""
+            """The matrix that smooths noise on 28 points into displacements of `size` pixels."""
             at = (jnp.arange(size) + 0.5) * 28 / size - 0.5
             gaps = at[:, None] - jnp.arange(-28, 56)
             return jax.nn.softmax(-((gaps / self.sigma) ** 2) / 2)[:, 28:56]

@@ -126,7 +126,7 @@ class Dataset:
 
 
 def whole(function: Callable[[np.ndarray], np.ndarray], x: Any) -> np.ndarray:
-    """`function` of all rows. Image files are decoded a block at a time."""
+    """Applies `function` to all rows. Image files are decoded a block at a time."""
     if not isinstance(x, Encoded):
         return function(x)
     blocks = np.array_split(np.arange(len(x)), -(-len(x) // 512))

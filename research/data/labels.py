@@ -8,7 +8,7 @@ MAX_CLASSES = 100_000
 
 
 def infer_task(y: np.ndarray) -> str:
-    """Text is classes. So are whole numbers, if they are few or numbered through, and repeat."""
+    """Classifies text, and whole numbers that repeat and are few or consecutive."""
     if not y.size:
         return "unlabelled"
     if y.dtype.kind not in "iuf":

@@ -77,7 +77,7 @@ def _finished(rows: Rows, crop: float) -> Rows:
 
 
 def _same_type(pool: Rows, test: Rows) -> tuple[Rows, Rows]:
-    """Bytes are scaled on the device and all else on the host, so both must be one or the other."""
+    """Makes all parts bytes or none, since only bytes are scaled on the device."""
     if (pool.x.dtype == np.uint8) == (test.x.dtype == np.uint8):
         return pool, test
     parts: Any = decoded({"pool": pool, "test": test}, stream=False).values()

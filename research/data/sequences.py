@@ -53,7 +53,7 @@ def mark(x: np.ndarray, lengths: np.ndarray | None, time: int) -> np.ndarray:
 
 
 def fit_scaler(marked: np.ndarray, kind: str) -> scaling.Scaler:
-    """The same at every step, and fitted on the steps that are not padding."""
+    """One scaler for every step, fitted on the steps that are not padding."""
     steps = marked[marked[:, :, -1, 0] == 1][:, :-1]
     fitted = scaling.fit(steps, kind, None)
     shift, spread = (np.broadcast_to(a, steps.shape[1:]) for a in (fitted.shift, fitted.spread))

@@ -13,7 +13,7 @@ from research.learners.classification import auroc
 
 
 def reconstruction_error(reconstruction: Array, x: Array) -> Array:
-    """Each row's mean square, over its features."""
+    """Each row's squared error, averaged over its features."""
     return jnp.mean((reconstruction - x).reshape(len(x), -1) ** 2, axis=1)
 
 
@@ -25,7 +25,7 @@ class Detector(Learner):
         return Criterion("auroc", maximise=True) if self.data.unseen else self.own_criterion(data)
 
     def own_criterion(self, data: Split) -> Criterion:
-        """What it is judged by when no class is unseen."""
+        """The metric that compares members when no class is unseen."""
         return super().criterion(data)
 
     def summarise(self, values: Mapping[str, np.ndarray], split: Split) -> dict[str, float]:

@@ -122,7 +122,7 @@ class Autoencoder(descent.Descent, Detector):
     def _apply(
         self, params: Any, x: Array, key: Array | None = None
     ) -> tuple[Array, dict[str, Array]]:
-        """With a key, in training mode."""
+        """Runs the model, in training mode if a key is given."""
         outputs, seen = self.model.apply(
             {"params": params}, x, key is not None, rngs=key, mutable="intermediates"
         )

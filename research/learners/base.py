@@ -108,12 +108,12 @@ class Learner:
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """Those that it is scored on."""
+        """The names of the splits that a member is scored on."""
         return ("train", "val", "test")
 
     @property
     def uses_seed(self) -> bool:
-        """A method without randomness runs once, whatever the number of seeds."""
+        """Whether the method is random. One that is not runs once, for any number of seeds."""
         return True
 
     @property
@@ -148,11 +148,11 @@ class Learner:
         return data
 
     def batch_size(self, data: Split) -> BatchSize:
-        """For one that `draws_batches`."""
+        """The size of a step's batch, if the learner `draws_batches`."""
         return BatchSize(0, 0)
 
     def order(self, key: Array, index: Array, data: Split) -> tuple[Array, Array | None]:
-        """For one that `draws_batches`: the rows that `batch` will take, and how to crop them.
+        """The rows that `batch` will take and their crops, if the learner `draws_batches`.
 
         It goes by the data's shapes alone, so that the host can fetch streamed rows.
         """
@@ -266,7 +266,7 @@ def passing_on(outputs: Mapping[str, Array]) -> Metrics:
 
 
 def require_task(learner: Learner, task: str, notes: Sequence[str]) -> None:
-    """The last of the data's `notes` says why it has no labels, if it has none."""
+    """Refuses data of another task, and says why it has no labels if it has none."""
     if task in learner.tasks:
         return
     problem = {
@@ -279,7 +279,7 @@ def require_task(learner: Learner, task: str, notes: Sequence[str]) -> None:
 
 
 def require_classes(data: Split) -> None:
-    """A classifier has nothing to learn from one class."""
+    """Refuses data with one class, from which a classifier can learn nothing."""
     if data.task == "classify" and np.count_nonzero(data.counts) < 2:
         raise InputError(
             "the training rows have only one class, and a classifier needs two; "

@@ -15,7 +15,7 @@ ClassWeight = Annotated[
 
 
 def resolve(class_weight: ClassWeight, data: Split) -> np.ndarray | None:
-    """Scaled to average 1 over the training rows, so they leave step sizes and penalties alone."""
+    """Each class's weight, scaled to a mean of 1 over the rows so that step sizes stand."""
     if class_weight == "none":
         return None
     if data.task != "classify":

@@ -40,7 +40,7 @@ def summarise(values: Mapping[str, np.ndarray], y: np.ndarray, classes: int) -> 
 
 
 def mistakes(values: Mapping[str, np.ndarray], y: np.ndarray, classes: int) -> dict[str, Any]:
-    """Of one member: counts [true][predicted], and [row, predicted] of its surest errors."""
+    """One member's confusion counts, and [row, predicted] for its surest errors."""
     prediction = values["prediction"]
     wrong = np.flatnonzero(prediction != y)
     if "truth" in values:

@@ -68,7 +68,7 @@ def summarise(
 
 
 def mistakes(classified: Mapping[str, np.ndarray], split: Split, lane: int) -> dict[str, Any]:
-    """What that lane got wrong, if it is a classifier."""
+    """The confusion counts and surest errors of that lane's member, if it classifies."""
     if not classified:
         return {}
     return classification.mistakes(_of_lane(classified, lane), split.y, split.outputs)

@@ -39,7 +39,7 @@ def is_trained(data: Split) -> bool:
 
 
 def fit(data: Split) -> dict[str, Any]:
-    """The judge's `variables`, and the probability at which it is `sure` of a class."""
+    """Trains the judge. Gives its `variables`, and the probability at which it is `sure`."""
     variables = _train(data)
     some = data.inputs(slice(None, None, -(-data.size // 2048)))
     sure = jnp.quantile(look(variables, some)[1].max(axis=1), 0.1)
@@ -76,7 +76,7 @@ def look(variables: dict[str, Any], x: Array) -> tuple[Array, Array]:
 
 
 def describe(features: Array, probabilities: Array, sure: Array) -> dict[str, Array]:
-    """Of what `look` gave for the samples: the mean, R with R Rᵀ the covariance, class shares."""
+    """The samples' class shares, and their features' mean and R, with covariance R Rᵀ."""
     mean = features.mean(axis=0)
     centred = features - mean
     covariance = product(centred.T, centred) / (len(features) - 1)

@@ -66,7 +66,7 @@ class KMeans(Learner):
         return {"mean": mean, "variance": jnp.mean((x - mean) ** 2)}
 
     def init(self, key: Array, data: Split) -> State:
-        """Each centre is the best of a few rows, drawn by squared distance from those so far."""
+        """Picks each centre as the best of a few rows, drawn by distance² from those so far."""
         x = data.inputs().reshape(data.size, -1) - data.shared["mean"]
         norms, trials = jnp.sum(x * x, axis=1), 2 + int(math.log(self.k))
 
@@ -86,7 +86,7 @@ class KMeans(Learner):
         )
 
     def step(self, state: State, key: Array, batch: Split) -> tuple[State, Metrics]:
-        """Only rows whose lead the centres' moves have used up are looked at (Hamerly, 2010)."""
+        """One Lloyd iteration, which skips rows whose centre cannot change (Hamerly, 2010)."""
         cached = int(np.clip(_BLOCK // math.prod(batch.shape), 256, 2048))
         size = min(batch.size, kernels.block(cached))
         in_doubt = state.lead <= 0

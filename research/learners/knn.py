@@ -96,7 +96,7 @@ class KNN(Detector):
         )
 
     def _votes(self, distances: Array) -> Array:
-        """Zero beyond the k-th. By distance, rows equal to the query outvote all others."""
+        """Each neighbour's vote, zero beyond the k-th. By distance, an equal row wins."""
         votes = jnp.ones_like(distances)
         if self.weights_ == "distance":
             votes = jnp.where(distances == 0, 1, distances[:, :1] / distances)
@@ -104,6 +104,6 @@ class KNN(Detector):
 
 
 def _sum_in_order(values: Array) -> Array:
-    """Over the neighbours, nearest first, so that the zeros of a wider search change no bit."""
+    """Sums over neighbours, nearest first, so a wider search's zeros change no bit."""
     by_neighbour = jnp.moveaxis(values, 1, 0)
     return jax.lax.scan(lambda total, v: (total + v, None), by_neighbour[0], by_neighbour[1:])[0]

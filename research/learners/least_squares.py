@@ -124,7 +124,7 @@ class LeastSquares(Learner):
         return facts | ({"residual_sd": state["sigma"].mean()} if "sigma" in state else {})
 
     def lanes(self, data: Split) -> int:
-        """Together on one device, where LAPACK has all the cores."""
+        """Keeps members together on one device, where LAPACK has all the cores."""
         rank = min(data.size, self._columns(data))
         return max(1, min(2**25 // (rank * self._columns(data)), 256))
 

@@ -117,6 +117,6 @@ class Linear(penalised.Penalised):
 
 
 def _softmax_by_columns(scores: Array, labels: Array) -> Array:
-    """Cross-entropy of [classes, rows], which a CPU does twice as fast as of [rows, classes]."""
+    """Cross-entropy of [classes, rows]: twice as fast on a CPU as of [rows, classes]."""
     is_label = labels == jnp.arange(len(scores))[:, None]
     return jax.nn.logsumexp(scores, axis=0) - jnp.where(is_label, scores, 0).sum(axis=0)

@@ -33,7 +33,7 @@ class Objective:
 
     @property
     def is_cross_entropy(self) -> bool:
-        """Under any of its names."""
+        """Whether this loss is cross-entropy, under any of its names."""
         return self.function is losses.softmax_cross_entropy
 
     def __call__(self, outputs: Array, y: Array, *learned: Array) -> Array:

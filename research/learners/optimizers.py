@@ -54,7 +54,7 @@ class Optimizer:
     name: str | None = None
 
     def direction(self) -> optax.GradientTransformation:
-        """From gradients to the direction that the learning rate multiplies."""
+        """The transformation from gradients to what the learning rate multiplies."""
         return optax.identity()
 
     def build(self, steps: int, weight_decay: Any) -> optax.GradientTransformation:
@@ -141,7 +141,7 @@ class LBFGS:
     name: str | None = None
 
     def build(self, steps: int, weight_decay: Any) -> optax.GradientTransformation:
-        """The line search needs the penalty's value, so `Descent` adds it to the loss."""
+        """L-BFGS without weight decay, which `Descent` adds to the loss for the line search."""
         search = optax.scale_by_zoom_linesearch(10, initial_guess_strategy="one")
         return optax.lbfgs(memory_size=self.memory, linesearch=search)
 

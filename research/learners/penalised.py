@@ -60,7 +60,7 @@ class Penalised(Learner):
     highlights: ClassVar[tuple[str, ...]] = ("objective", "nonzero_weights")
 
     def blocks(self, data: Split) -> tuple[int, int]:
-        """How many there are, and the outputs of each."""
+        """The number of problems that are solved apart, and the outputs of each."""
         return 1, 1
 
     def hessian_work(self, data: Split) -> int:

@@ -22,7 +22,7 @@ _TILE_PIXELS = 2**20
 @STAGES.register
 @dataclasses.dataclass(frozen=True)
 class Pretrained(Learner):
-    """It trains nothing. To fine-tune the weights, give them to `Supervised` as `model.weights`."""
+    """A fixed feature extractor. To fine-tune it, use `Supervised` with `model.weights`."""
 
     weights_: Annotated[str, Key("a name on the Hugging Face hub, or a safetensors file")] = (
         "timm/resnet18.a1_in1k"

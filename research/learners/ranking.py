@@ -141,5 +141,5 @@ def pair_accuracy(scores: np.ndarray, relevance: np.ndarray, queries: np.ndarray
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
-    """0 for the least value, 1 for the next, and so on."""
+    """Each value's rank: 0 for the least, 1 for the next, and so on."""
     return np.unique(values, return_inverse=True)[1].astype(np.int64)

@@ -187,7 +187,7 @@ class Supervised(Descent):
         return Criterion("loss") if data.task == text.TASK else super().criterion(data)
 
     def has_blown_up(self, metrics: Mapping[str, Any], splits: Mapping[str, Split]) -> bool:
-        """A learned σ, or a loss that saturates, stays small however wild the predictions get."""
+        """Judges by the predictions, since a learned σ keeps the loss small however wild."""
         if "train_rmse" not in metrics:
             return False
         # Targets that never vary are taken to have a spread of 1, as in `share`.
@@ -228,12 +228,12 @@ class Supervised(Descent):
 
 
 def _by_example(data: Split) -> Split:
-    """To losses and class weights, predicting text is classifying."""
+    """The split as losses and class weights see it: predicting text is classifying."""
     return data.replace(task="classify") if data.task == text.TASK else data
 
 
 def _overlay(variables: dict[str, Any], pretrained: Any) -> dict[str, Any]:
-    """Pretrained variables replace fresh ones. A head for other classes stays fresh."""
+    """Puts pretrained variables over fresh ones, except a head for other classes."""
     if not isinstance(pretrained, dict):
         return variables
     flat = traverse_util.flatten_dict(variables)

@@ -90,7 +90,7 @@ class SVM(Learner):
 
     @property
     def splits(self) -> tuple[str, ...]:
-        """`facts` gives the training error, far more cheaply than predicting every row."""
+        """Leaves out the training rows, whose error `facts` gives far more cheaply."""
         return ("val", "test")
 
     @property
@@ -114,7 +114,7 @@ class SVM(Learner):
         return bound
 
     def budget(self, data: Split) -> Budget:
-        """Steps go round the pairs in sweeps, and most problems are solved in the first."""
+        """Steps visit the class pairs in sweeps. Most problems are solved in the first."""
         sweeps = math.ceil(math.sqrt(self.max_iterations / self._first_allowance))
         sweep = self._steps_per_sweep
         return Budget(sweeps * sweep, every=sweep, usual=sweep)
@@ -228,7 +228,7 @@ class SVM(Learner):
         )
 
     def tile(self, data: Split) -> int:
-        """Each query has a sum for every two classes."""
+        """Queries per tile, bounded because each holds a sum for every two classes."""
         return max(1, min(512, 2**22 // data.outputs**2))
 
     def lanes(self, data: Split) -> int:
@@ -244,12 +244,12 @@ class SVM(Learner):
 
     @property
     def _steps_per_sweep(self) -> int:
-        """Enough that a signal is heard soon, and few enough that copying the state is cheap."""
+        """Enough steps that a signal is heard soon, and few enough that copying is cheap."""
         return min(len(self._pairs), math.ceil(len(self._pairs) * self._pairs.size / 2**15), 64)
 
     @property
     def _first_allowance(self) -> int:
-        """A pair may have made s² times this many iterations by the end of sweep s."""
+        """The iterations that a pair may make in sweep 1. By sweep s it has s² times as many."""
         return min(2**28 // self._pairs.size, 100_000)
 
     def _gamma(self, data: Split) -> Array:
@@ -269,7 +269,7 @@ class SVM(Learner):
         return np.array(self.class_weight, float)
 
     def _count_errors(self, state: Machines, weights: Weights, data: Split) -> Array:
-        """On the training rows, of which only the few in doubt need predicting."""
+        """Counts the training errors, predicting only the few rows that are in doubt."""
         doubtful = lanes.in_any(one_against_one.in_doubt(self._pairs, data.y, state))
         queue, tile = jnp.argsort(~doubtful, stable=True), self.tile(data)
 
@@ -301,7 +301,7 @@ def _predict(
 
 
 def _has_byte_codes(data: Split) -> bool:
-    """Pixels that are all scaled alike, and too few for their products to overflow int32."""
+    """Whether inputs are pixels on one scale, too few for their products to overflow."""
     return data.stored.dtype == jnp.uint8 and data.gain.size == 1 and math.prod(data.shape) < 2**17
 
 

@@ -74,7 +74,7 @@ class Train:
         return Budget(steps, every, validate=True, patience=self.patience)
 
     def rows(self, data: Split) -> int:
-        """In one step."""
+        """The number of rows in one step."""
         return data.size if self.is_full_batch else min(self.batch_size, data.size)
 
     def order(
@@ -103,7 +103,7 @@ class Train:
         return x, y
 
     def parts(self, batch: Any) -> Any:
-        """Each array [rows, ...] as [accumulate, rows / accumulate, ...].
+        """Reshapes each array [rows, ...] to [accumulate, rows / accumulate, ...].
 
         A part takes every so-many-th row, so that it lies over devices as the batch does.
         """
@@ -115,7 +115,7 @@ class Train:
         return {"train.steps": min(self.steps or steps, steps)}
 
     def _draw(self, key: Array, index: Array, data: Split) -> Array | None:
-        """None is all the rows, in order."""
+        """The indices of a step's rows, or None for all the rows in order."""
         is_whole = self.rows(data) == data.size
         return None if is_whole else batches.rows(key, index, data.size, self.batch_size)
 

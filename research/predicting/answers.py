@@ -56,7 +56,7 @@ def layer(member: Trained, name: str | None) -> str | None:
 
 
 def features(member: Trained, x: Any, output: str | None) -> np.ndarray:
-    """Of prepared rows, [rows, ...] in the layer's own shape."""
+    """A layer's features for prepared rows, as [rows, ...] in the layer's own shape."""
 
     def of(rows: Any) -> np.ndarray:
         return member.of_prepared(rows, [output])[output] if output else member.scaled(rows)
@@ -101,14 +101,14 @@ def _combine(members: Sequence[Trained], given: Input, names: list[str]) -> dict
 
 
 def vote(choices: np.ndarray) -> dict[str, np.ndarray]:
-    """Of [members, rows]. A tie goes to the earliest member among those that tied."""
+    """The majority of [members, rows]. A tie goes to the earliest member that tied."""
     backing = np.array([(choices == own).mean(axis=0) for own in choices])
     winner = np.take_along_axis(choices, backing.argmax(axis=0)[None], axis=0)[0]
     return {"prediction": winner, "agreement": backing.max(axis=0)}
 
 
 def _checked(found: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The argmax of NaN would pass for a class."""
+    """Refuses outputs that are not finite, since the argmax of NaN looks like a class."""
     for values in found.values():
         if (bad := np.isnan(values).reshape(len(values), -1).any(axis=1)).any():
             raise InputError(

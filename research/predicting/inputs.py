@@ -34,7 +34,7 @@ class Input:
         self._last: tuple[Any, Any] | None = None
 
     def prepared(self, member: Trained) -> Any:
-        """As `Trained.of_prepared` takes it. Members that prepare alike share the work."""
+        """The rows as `Trained.of_prepared` takes them. Like members share the work."""
         first = member.first
         key = first.stored.wave.files.encoder, first.row_shape
         if self._last is None or self._last[0] != key:
@@ -92,7 +92,7 @@ class Input:
         return self._pixels(member, x)
 
     def _pixels(self, member: Trained, x: Encoded) -> Any:
-        """Files hold 0 to 255, whatever the arrays of training held."""
+        """Brings image files' 0 to 255 to the scale of the training arrays."""
         x = x.centred(member.values.get("data.crop") or 1.0)
         if white := member.inputs.white:
             x = dataclasses.replace(x, form=dataclasses.replace(x.form, white=white))

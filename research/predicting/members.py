@@ -43,7 +43,7 @@ def choose(
 
 
 def _find(workdir: Workdir, start: str) -> str:
-    """An id, or enough of its start."""
+    """The member with that id, or with the only id that starts so."""
     found = [id_ for id_ in workdir.members if id_.startswith(start.strip())]
     if len(found) == 1:
         return found[0]

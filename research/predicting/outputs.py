@@ -20,7 +20,7 @@ _TABLES = ("results.csv", "summary.csv", "curves.csv", "effects.csv")
 
 
 class Output:
-    """It is checked when it is made, before any work. Without a path it writes nothing."""
+    """A destination, checked before any work is done. Without a path it writes nothing."""
 
     def __init__(
         self,

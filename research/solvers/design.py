@@ -29,7 +29,7 @@ class Design(NamedTuple):
     gram: Array | None
 
     def per_column(self, values: Array) -> Array:
-        """Penalties on the inputs' columns, with 0 for the bias."""
+        """A penalty for each column of the design, with 0 for the bias."""
         values = jnp.minimum(values, jnp.finfo(self.x.dtype).max ** 0.75).astype(self.x.dtype)
         return jnp.pad(values, (0, self.x.shape[1] - len(values)))
 
@@ -40,7 +40,7 @@ class Design(NamedTuple):
 
 
 def build(inputs: Array, bias: bool, dtype: Any) -> Design:
-    """Without a bias to absorb it, no centre can be taken out."""
+    """Scales the columns, and centres them if there is a bias to absorb the centre."""
     # Measured from the first row, so that a constant column becomes exactly zero.
     centre = inputs[0] + (inputs - inputs[0]).mean(axis=0) if bias else jnp.zeros_like(inputs[0])
     spread = jnp.sqrt(((inputs - centre) ** 2).mean(axis=0))
@@ -52,7 +52,7 @@ def build(inputs: Array, bias: bool, dtype: Any) -> Design:
 
 
 def whitening(design: Design, curvature: Array, diagonal: Array) -> Preconditioner:
-    """For H ≈ curvature × gram + diag(diagonal), the same for every output."""
+    """A preconditioner for H ≈ curvature × gram + diag(diagonal), for every output."""
     if design.gram is None:
         return lambda g: g / (curvature + diagonal)
     return _inverse(curvature * design.gram, curvature, diagonal)
@@ -61,7 +61,7 @@ def whitening(design: Design, curvature: Array, diagonal: Array) -> Precondition
 def newton(
     design: Design, curve: Callable[[Array], Array], curvature: Array, diagonal: Array
 ) -> Preconditioner:
-    """For the Hessian itself.
+    """A preconditioner that inverts the Hessian itself.
 
     Args:
         curve: multiplies [outputs, rows] by the loss's Hessian in the scores.
@@ -98,7 +98,7 @@ def _jitter(curvature: Array) -> Array:
 
 
 def _inverse(matrix: Array, curvature: Array, diagonal: Array) -> Preconditioner:
-    """Cholesky, unlike an eigenbasis, stays accurate when the diagonal spans many magnitudes."""
+    """Inverts by Cholesky, which stays accurate when the diagonal spans many magnitudes."""
     matrix += jnp.diag(diagonal + _jitter(curvature))
     factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)

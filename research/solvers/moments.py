@@ -4,6 +4,6 @@ from jax import Array
 
 
 def column_means(x: Array) -> Array:
-    """A second pass adds what the first lost, so a constant column centres to exactly zero."""
+    """Means in two passes, so that a constant column centres to exactly zero."""
     rough = x[0] + (x - x[0]).mean(axis=0)
     return rough + (x - rough).mean(axis=0)

@@ -68,7 +68,7 @@ class State(NamedTuple):
 
 
 def start(problem: Problem, theta: Array) -> State:
-    """From coefficients that are zero, but for the bias."""
+    """The first state, from coefficients that are zero but for the bias."""
     scores = jnp.broadcast_to(theta[:, -1:], (len(theta), len(problem.design.x)))
     loss = problem.mean(problem.term, scores)[0]
     zeros, zero = jnp.zeros_like(theta), jnp.zeros_like(loss)
@@ -88,7 +88,7 @@ def start(problem: Problem, theta: Array) -> State:
 
 
 def advance(problem: Problem, state: State) -> State:
-    """One round."""
+    """One round: solves the smooth problem, and updates the multipliers."""
     loss, penalty = _smooth_loss(problem, state), _smooth_penalty(problem, state)
     smooth, scores = lbfgs.Composite(problem.design.x, loss, penalty), _scores(problem, state.theta)
     # Without the Hessian, L-BFGS understates what is left by up to the stiffness.
@@ -111,12 +111,12 @@ def advance(problem: Problem, state: State) -> State:
 
 
 def _allowance(problem: Problem, state: State) -> Array:
-    """An objective that tends to 0, as on separable data, needs an absolute tolerance too."""
+    """The tolerated gap. It is partly absolute, since the objective may tend to 0."""
     return problem.tolerance * (jnp.abs(state.objective) + 1e-4 * state.first_loss)
 
 
 def _target(problem: Problem, state: State) -> Array:
-    """While the multipliers are far off, the smooth problem is not worth solving closely."""
+    """How closely to solve the smooth problem: loosely, while multipliers are far off."""
     return jnp.maximum(_allowance(problem, state), 0.1 * state.slack)
 
 

@@ -88,7 +88,7 @@ def _search(score: Callable[[Array], Array], size: int, k: int) -> tuple[Array, 
 
 
 def _least_in_columns(values: Array, k: int) -> tuple[Array, Array]:
-    """They lie in the k runs of rows with the least minima, so selection sees only those."""
+    """The k least of each column, sought only in the k runs with the least minima."""
     size, count = values.shape
     run = math.gcd(2 ** int(math.log2(size / k) / 2), size)
     minima = values.reshape(-1, run, count).min(axis=1)

@@ -40,13 +40,13 @@ class Machines(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """Given the number of rows in each class. A class with none is in no pair."""
+    """The pairs of classes, from the rows in each class. An empty class is in no pair."""
 
     counts: tuple[int, ...]
 
     @functools.cached_property
     def classes(self) -> np.ndarray:
-        """[pairs, 2]."""
+        """The two classes of each pair: [pairs, 2]."""
         present = np.flatnonzero(self.counts).astype(np.int32)
         return present[np.stack(np.triu_indices(len(present), 1), axis=1)]
 
@@ -160,7 +160,7 @@ def scores(
 
 
 def vote(pairs: Pairs, scores: Array) -> Array:
-    """As in LIBSVM, a score of 0 is for the later class, and a tied vote for the earliest."""
+    """Each query's class. As in LIBSVM, 0 votes for the later; ties go to the earliest."""
     a, b = pairs.classes.T
     winners = jnp.where(scores >= 0, b, a)
     votes = jax.vmap(functools.partial(jnp.bincount, length=len(pairs.counts)))(winners)

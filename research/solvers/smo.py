@@ -34,7 +34,7 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Problem(NamedTuple):
-    """Arrays are [size], which is `gram.padded`. Rows that only pad have y = C = 0."""
+    """One two-class dual, as arrays [`gram.padded`]. Rows that only pad have y = C = 0."""
 
     x: Points
     y: Array
@@ -211,7 +211,7 @@ def _review(
 
 
 def _argmax(values: Array) -> Array:
-    """Of float64 values, but for their last few bits, which are made to carry the index.
+    """The argmax of float64 values, whose last few bits are made to carry the index.
 
     A maximum of integers vectorises and `jnp.argmax` does not: SMO is five times faster so.
     """

@@ -11,7 +11,7 @@ import platformdirs
 
 
 class Entry:
-    """`key` must have a `repr` that changes with all that the arrays depend on."""
+    """One cached result. The `repr` of `key` must change with all that it depends on."""
 
     def __init__(self, kind: str, key: object):
         name = hashlib.sha256(repr(key).encode()).hexdigest()

@@ -65,7 +65,7 @@ class Header(NamedTuple):
 
 @contextlib.contextmanager
 def naming(describe: Callable[[], str]) -> Iterator[None]:
-    """Decoders raise errors of any type on damaged files. All of them are bad input."""
+    """Turns any error that a decoder raises into bad input that names the file."""
     try:
         yield
     except MemoryError:
@@ -131,7 +131,7 @@ def _central(size: tuple[int, int], form: Form) -> Box:
 
 
 def _placed(size: tuple[int, int], area: float, aspect: float, down: float, across: float) -> Box:
-    """A side that does not fit is cut short, and the other too if the crop would be stretched."""
+    """The crop's box, cut short where it does not fit, but stretched no more than `aspect`."""
     side, stretch = math.sqrt(area * size[0] * size[1]), math.sqrt(aspect)
     width, height = min(side * stretch, size[0]), min(side / stretch, size[1])
     width, height = min(width, height * max(aspect, 1)), min(height, width / min(aspect, 1))
@@ -156,7 +156,7 @@ def _plain(image: "Image", mode: str, white: float) -> "Image":
 
 
 def _resize(image: "Image", box: Box, width: int, height: int) -> "Image":
-    """Bilinear, with antialiasing."""
+    """Resizes bilinearly, with antialiasing."""
     from PIL import Image
 
     # Rounding can leave an edge a hair outside.

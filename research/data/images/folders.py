@@ -61,7 +61,7 @@ class Files:
         return digest.hexdigest()
 
     def checksums(self, rows: np.ndarray) -> np.ndarray:
-        """A file is read only if it has changed since it was last read here."""
+        """Each file's checksum. A file is read only if it has changed since the last time."""
         import tqdm
 
         kept = cache.Entry("folders", (self._absolute, hashlib.sha256(self._text).hexdigest()))
@@ -98,7 +98,7 @@ class Files:
 
 
 def spelling(name: str) -> str:
-    """The same on every system: macOS stores é as two characters, and old archives as no UTF-8."""
+    """A name as every system spells it: macOS splits é, and old archives lack UTF-8."""
     if name.isascii():
         return name
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
@@ -107,7 +107,7 @@ def spelling(name: str) -> str:
 def entries(
     folder: str | pathlib.Path, others: collections.Counter[str] | None = None
 ) -> tuple[list[str], list[str]]:
-    """The sorted names of its images and its folders. `others` counts the rest, by suffix."""
+    """A folder's images and subfolders, sorted. `others` counts the rest, by suffix."""
     images, folders = [], []
     try:
         with os.scandir(folder) as found:

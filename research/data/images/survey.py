@@ -53,7 +53,7 @@ def choose(store: Store, size: int | None) -> tuple[decoding.Form, list[str]]:
 
 
 def _white(store: Store, indices: list[int]) -> float:
-    """One scale for the whole set, since a dark image must stay darker than a bright one."""
+    """The value of white. It is one for the whole set, so that dark images stay dark."""
     peak, index = max((_look(store, index, decoding.brightest), index) for index in indices)
     if peak > WHITES[-1]:
         raise InputError(

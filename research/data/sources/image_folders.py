@@ -96,7 +96,7 @@ def _no_images(path: pathlib.Path) -> InputError:
 
 
 class _Tree:
-    """Reads the layout. A place is a folder's path from the root, with a final slash, or empty."""
+    """A folder's layout. A place is a path from the root with a final slash, or empty."""
 
     def __init__(self, root: pathlib.Path) -> None:
         self.root = root

@@ -66,7 +66,7 @@ def load(name: str) -> Rows:
 
 
 def download(url: str, sha256: str, folder: pathlib.Path) -> None:
-    """The file appears in `folder` only once it is whole and its sum is right."""
+    """Fetches a file, which appears in `folder` only once it is whole and its sum right."""
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)

@@ -31,7 +31,7 @@ class Reader:
         return numbers.decimal_mark(self.sheet)
 
     def infer(self, index: int) -> tuple[Column, np.ndarray]:
-        """A feature of the training source."""
+        """Works out what a feature column of the training source holds."""
         name, cells = self.sheet.names[index], self.sheet.columns[index]
         if pa.types.is_boolean(cells.type):
             return Column(name, "flag"), self._typed(index)

@@ -153,7 +153,7 @@ def _head(text: Text) -> tuple[list[int], list[list[str]]]:
 
 
 def _width(names: list[str] | None, rows: list[list[str]]) -> int:
-    """The header's. But a delimiter may end the header and not the rows, or the reverse."""
+    """The number of columns. A delimiter may end the header alone, or the rows alone."""
     usual = collections.Counter(map(len, rows)).most_common(1)[0][0]
     if names is None or (not any(names[usual:]) and not any(any(r[len(names) :]) for r in rows)):
         return usual
@@ -161,7 +161,7 @@ def _width(names: list[str] | None, rows: list[list[str]]) -> int:
 
 
 def _parse(text: Text, after: int, width: int) -> pa.Table:
-    """Arrow is quick, and Python's reader is more lenient and says where it fails."""
+    """Parses with Arrow, or else with Python's reader, which says where it fails."""
     skipped = sum(len(line.encode()) for line in itertools.islice(_lines(text.data), after))
     has_quotes, table = b'"' in text.data, None
     if text.delimiter != " " and not (has_quotes and f'{text.delimiter} "'.encode() in text.data):
@@ -177,7 +177,7 @@ def _parse(text: Text, after: int, width: int) -> pa.Table:
 
 
 def _has_line_breaks(table: pa.Table) -> bool:
-    """A quote that is never closed would hide the rows after it in such a cell."""
+    """Whether a cell spans lines, as it would after a quote that is never closed."""
     return any(contains(cells, end) for cells in table.columns for end in "\r\n")
 
 

@@ -142,7 +142,7 @@ class Encoder:
         return self(x), [*dict.fromkeys(sheet.notes), *notes]
 
     def to_json(self) -> dict[str, Any]:
-        """Plain lists and dicts."""
+        """The encoder as plain lists and dicts."""
         return dict(json.loads(json.dumps(dataclasses.asdict(self))))
 
     @classmethod
@@ -155,7 +155,7 @@ class Encoder:
         return make(cls, stored, steps=steps)
 
     def _named(self, source: Any) -> Any:
-        """Rows without column names get those of training."""
+        """Gives rows without column names the names from training."""
         import pandas as pd
 
         if isinstance(source, str | pd.DataFrame) or hasattr(source, "__fspath__"):
@@ -182,7 +182,7 @@ _NOTES = {
 
 
 def _most_levels(rows: int, texts: int) -> int:
-    """Fewer for a large table. It halves, so that folds of nearly one size get the same."""
+    """The cap on a column's levels. It halves with size, so that like folds agree."""
     most = MAX_LEVELS
     while most > _LEAST_LEVELS and rows * texts * most > _INDICATOR_CELLS:
         most //= 2
@@ -222,5 +222,5 @@ def _fit_numbers(
 
 
 def _is_often(missing: int, size: int) -> bool:
-    """A stray gap gets no column, which would teach nothing and give its fold another width."""
+    """Whether gaps are common enough for a column that marks them; a stray one is not."""
     return missing >= max(5, size / 50)

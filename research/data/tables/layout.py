@@ -133,7 +133,7 @@ def trim(sheet: Sheet) -> Sheet:
 
 
 def _without_totals(sheet: Sheet) -> Sheet:
-    """A last row is a total if it says so, and has the sum or the mean of some column."""
+    """Drops a last row that says it is a total, and has some column's sum or mean."""
     count = 0
     while count < min(3, len(sheet) - 2) and _total_word(sheet, len(sheet) - count - 1):
         count += 1

@@ -60,7 +60,7 @@ def decimal_mark(sheet: Sheet) -> str | None:
 
 
 def _plain(cells: Cells, decimal: str) -> np.ndarray | None:
-    """The quick way, if every cell is a number with nothing but a decimal mark."""
+    """Parses quickly, if every cell is a number with nothing but a decimal mark."""
     if decimal == "." or not contains(cells, "."):
         with contextlib.suppress(pa.ArrowInvalid):
             _cast(cells.slice(0, 100), decimal)  # failing is slow, so fail on few
