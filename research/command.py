@@ -87,9 +87,9 @@ def execute(command: Command, progress: Progress) -> Comparison:
         )
         with workdir.locked():
             # Plan: what is lacking, in waves.
-            stand_ins = _stand_ins(study, workdir, options.keep_stale, progress)
-            wanted = [member for member in study.members if member not in stand_ins]
-            record = _record(command, study, workdir, tuning, stand_ins)
+            reused_stale = _stale_to_reuse(study, workdir, options.keep_stale, progress)
+            wanted = [member for member in study.members if member not in reused_stale]
+            record = _record(command, study, workdir, tuning, reused_stale)
             for line in [*record.notes, *devices.notes()]:
                 progress.say(line)
             workdir.add_command(record)
@@ -97,12 +97,14 @@ def execute(command: Command, progress: Progress) -> Comparison:
             # Train: for each wave, restore, train, measure and commit.
             import_ahead = functools.partial(_import_ahead, options.report)
             trainer = Trainer(study, workdir, options, progress, signals, import_ahead)
-            _provide(trainer, wanted, {m.id for m in wanted} if options.keep == "all" else ())
+            _plan_and_train(
+                trainer, wanted, {m.id for m in wanted} if options.keep == "all" else ()
+            )
             comparison = Comparison(Tables(workdir, trainer.failures))
             if options.keep == "best" and not trainer.failures:
                 best = {row.id for row in comparison.best_members}
                 if plan.lacking([m for m in wanted if m.id in best], workdir, best).members:
-                    _provide(trainer, wanted, best)
+                    _plan_and_train(trainer, wanted, best)
                     comparison = Comparison(Tables(workdir, trainer.failures))
 
             # Report: tables, measures, claims and figures. Only the first process writes them.
@@ -123,7 +125,9 @@ def describe_data(study: Study) -> list[str]:
     return lines + list(dict.fromkeys(note for info in infos[:4] for note in info.notes))
 
 
-def _provide(trainer: Trainer, wanted: list[Member], needing_weights: Collection[str]) -> None:
+def _plan_and_train(
+    trainer: Trainer, wanted: list[Member], needing_weights: Collection[str]
+) -> None:
     """Plans and trains whatever it takes to have these members' results, and those weights."""
     workdir, options = trainer.workdir, trainer.options
     work, started = plan.lacking(wanted, workdir, needing_weights), workdir.started()
@@ -145,7 +149,7 @@ def _provide(trainer: Trainer, wanted: list[Member], needing_weights: Collection
     workdir.tidy(set(map(plan.wave_id, finished)))
 
 
-def _stand_ins(
+def _stale_to_reuse(
     study: Study, workdir: Workdir, reuse: bool, progress: Progress
 ) -> dict[Member, Stored]:
     """Says which members are stored only with other data or code, and gives any to be reused."""
@@ -204,9 +208,12 @@ def _record(
     study: Study,
     workdir: Workdir,
     tuning: checking.Tuning,
-    stand_ins: dict[Member, Stored],
+    reused_stale: dict[Member, Stored],
 ) -> CommandRecord:
-    source, reused = command.source, {member.id: old.member.id for member, old in stand_ins.items()}
+    source, reused = (
+        command.source,
+        {member.id: old.member.id for member, old in reused_stale.items()},
+    )
     return CommandRecord(
         words=command.words,
         name=source.name,

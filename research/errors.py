@@ -50,12 +50,15 @@ def counted(number: int, noun: str) -> str:
 
 def describe(error: BaseException) -> str:
     """An exception on one line, with the last place in a user's file that it came through."""
-    frames = _users_frames(error)
-    place = (
-        f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
-    )
+    place = users_place(error)
     message = str(error).strip().partition("\n")[0][:300]
-    return f"{type(error).__name__}: {message}{place}"
+    return f"{type(error).__name__}: {message}{f' ({place})' if place else ''}"
+
+
+def users_place(error: BaseException) -> str | None:
+    """The last line of a user's file that an exception came through."""
+    frames = _users_frames(error)
+    return f"{os.path.basename(frames[-1].filename)}, line {frames[-1].lineno}" if frames else None
 
 
 @contextlib.contextmanager

@@ -12,8 +12,9 @@ from research.data import scaling, text
 from research.data.images import stream
 from research.data.images.encoded import Encoded
 from research.data.rows import Rows
-from research.data.spec import Data
+from research.data.spec import AUTO, Data
 from research.data.split import Split
+from research.errors import counted
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +121,11 @@ class Dataset:
         sizes = ", ".join(f"{len(rows.x):,} {name}" for name, rows in self.rows.items())
         shape = " × ".join(map(str, self.rows["train"].x.shape[1:]))
         task = f"{self.data.task}, {len(self.classes)} classes" if self.classes else self.data.task
+        if self.rows["train"].x.ndim == 2:
+            shape = counted(self.rows["train"].x.shape[1], "feature")
         folds = f"{self.data.folds} folds of " if self.data.folds else ""
+        if folds and self.data.time not in (AUTO, None):
+            folds = f"{self.data.folds} folds that grow with time, from "
         streamed = "; streamed" if self.data.stream else ""
         return f"{folds}{sizes} rows of {shape}; {task}; scale {self.data.scale}{streamed}"
 

@@ -23,6 +23,7 @@ from research.engine import member, steps
 from research.engine.datasets import Part
 from research.engine.member import Lane, MemberFunctions
 from research.engine.resolving import Resolver
+from research.errors import users_place
 from research.experiment import Experiment
 from research.learners import examining, random_keys
 from research.learners.base import Learner, Weights
@@ -42,7 +43,11 @@ def debug(
     """
     sweep, resolver = Sweep(experiment, request), Resolver(is_plain=True)
     settings = resolver.settings(sweep)[0]
-    setting, labels, seed, fold = _choose(settings, sweep.labels(settings), sweep.seeds, workdir)
+    all_labels = sweep.labels(settings)
+    bad = _first_bad(settings, all_labels, sweep.seeds, workdir)
+    setting, labels, seed, fold = bad or (settings[0], all_labels[0], 0, 0)
+    if not bad and len(settings) > 1:
+        say("no stored member failed or diverged; to pick a setting, give each axis one value")
     named = [f"{key}={keys.text(value)}" for key, value in labels.items()]
     say(" ".join(["debugging", *named, f"seed={seed}", *([f"fold={fold}"] if fold else [])]))
     part = Part(fold, seed if setting.learner.data.is_drawn else 0)
@@ -51,14 +56,21 @@ def debug(
     learner, weights, dataset, _ = _train_stages(learner, dataset, seed, say)
     with learner.precision():
         for name in (name for name in learner.splits if name in dataset.rows):
-            metrics = examining.metrics_on(learner, weights, dataset.split(name, learner.dtype))
+            split = dataset.split(name, learner.dtype)
+            metrics = examining.metrics_on(learner, weights, split)
+            if not np.isfinite(metrics.get("loss", 0)):
+                say(f"training was finite, but the loss on the {name} rows is not")
+                _stop_at_first_nan(examining.metrics_on, learner, weights, split)
             say(", ".join(f"{name}_{metric} {value:.4g}" for metric, value in metrics.items()))
 
 
-def _choose(
+def _first_bad(
     settings: list[Setting], labels: list[dict[str, Any]], seeds: int, workdir: Workdir
-) -> tuple[Setting, dict[str, Any], int, int]:
-    """A member is found by its labels, since a `print` in its code gives it another id."""
+) -> tuple[Setting, dict[str, Any], int, int] | None:
+    """The setting, labels, seed and fold of the first member that failed or diverged.
+
+    It is found by its labels, since a `print` in its code gives it another id.
+    """
     commands = workdir.read().commands if (workdir.root / "study.json").exists() else []
     for command in commands[-1:]:
         for row in (row for row in command.settings if row.labels in labels):
@@ -67,7 +79,7 @@ def _choose(
                 is_bad = id_ in command.failures or (stored and stored.member.status == "diverged")
                 if is_bad and seed < seeds:
                     return settings[labels.index(row.labels)], row.labels, seed, fold or 0
-    return settings[0], labels[0], 0, 0
+    return None
 
 
 def _train_stages(
@@ -95,7 +107,8 @@ def _train_stages(
             )
         )
         weights = template.group_weights(data) | own
-    return keys.replace(template, lane.traced), weights, dataset, [*earlier, own]
+        trained = MemberFunctions(template).learner_with(lane.traced)
+    return trained, weights, dataset, [*earlier, own]
 
 
 def _features(stage: Learner, weights: Weights, seen: Dataset) -> Dataset:
@@ -155,6 +168,14 @@ def _has_nan(state: Any) -> bool:
 def _stop_at_first_nan(function: Callable[..., Any], *arguments: Any) -> None:
     """Infinities come second, since sound code makes some, to pad a maximum for one."""
     for check in (jax.debug_nans, jax.debug_infs):
-        with check(True), jax.disable_jit():
-            function(*arguments)
+        try:
+            with check(True), jax.disable_jit():
+                function(*arguments)
+        except FloatingPointError as error:
+            # JAX gives the forward pass's traceback as the cause of an error in a gradient.
+            if error.__cause__ and (place := users_place(error.__cause__)):
+                error.add_note(f"in the gradient of {place}")
+            elif place := users_place(error):
+                error.add_note(f"at {place}")
+            raise
     raise FloatingPointError("only the compiled step gives a value that is not finite")

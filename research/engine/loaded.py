@@ -60,7 +60,7 @@ class LoadedGroup:
     ) -> Scores:
         """On the split of that name. `poll` is called between tiles.
 
-        Only `fully` adds what `examining` measures beyond the learner's own metrics.
+        They are the learner's own metrics, and with `fully` also those of any classifier.
         """
         split, measured = self.splits[name], []
         for tile in self._resident.get(name) or self._tiles(split):
@@ -119,7 +119,7 @@ class LoadedGroup:
         return next(self._tiles(self._probe))
 
     def _tiles(self, split: Split) -> Generator[Split, None, None]:
-        """All its rows in order, as `examine` takes them. The last row fills up the last call."""
+        """A split's rows in order, a call's worth at a time. Copies of the last row pad the end."""
         program = self.program
         rows, empty = list(batches.tiles(split.size, program.rows)), tracing.tile_of(self.data, 0)
         shift, gain = program.put((split.shift, split.gain), WHOLE)

@@ -1,6 +1,7 @@
 """A learner's functions as the engine calls them: for one member, given its lane.
 
-A *lane* is all that tells the members of a group apart: its seed's keys, and its traced values.
+A *lane* is a member's place in a wave. `Lane` has all that tells it from the others there: its
+random keys, and its traced values.
 A *template* is their learner with None for each traced key. Everything here is pure.
 `research.engine.program` maps it over lanes and devices, and compiles it.
 """
@@ -56,7 +57,7 @@ class MemberFunctions:
     """Random keys in the state and the weights are packed, so that those are plain arrays.
 
     Attributes:
-        generators: of the lane's three keys; see `randomness.CHOICES`.
+        generators: the kind of each of the lane's three random keys; see `randomness.CHOICES`.
     """
 
     template: Learner
@@ -102,10 +103,15 @@ class MemberFunctions:
         return examining.examine(self._learner(lane), weights, x, tile.y, tile.task)
 
     def predict(self, traced: dict[str, Any], weights: Weights, x: Array) -> dict[str, Array]:
-        return keys.replace(self.template, traced).predict(random_keys.unpack(weights), x)
+        return self.learner_with(traced).predict(random_keys.unpack(weights), x)
+
+    def learner_with(self, traced: dict[str, Any]) -> Learner:
+        """A traced float32 is weakly typed, so that it leaves bfloat16 alone as a number would."""
+        weak = {k: jax.lax.full_like(0.0, v) for k, v in traced.items() if v.dtype == np.float32}
+        return keys.replace(self.template, traced | weak)
 
     def _learner(self, lane: Lane) -> Learner:
-        return keys.replace(self.template, lane.traced)
+        return self.learner_with(lane.traced)
 
     def _key(self, lane: Lane, which: int) -> Array:
         return jax.random.wrap_key_data(lane.keys[which], impl=self.generators[which])

@@ -14,7 +14,7 @@ from research.engine import identity, member, tracing
 from research.engine.datasets import DataInfo, Datasets, Part
 from research.engine.study import Group, Member, Study
 from research.engine.tracing import ProgramInfo
-from research.errors import InputError, blame
+from research.errors import CodeError, InputError, blame
 from research.experiment import Experiment
 from research.learners import STAGES, base
 from research.learners.base import Learner
@@ -28,10 +28,14 @@ def resolve(experiment: Experiment, request: Request) -> Study:
     check_member_count(
         sum(n * (s.learner.data.folds or 1) for n, s in zip(seeds, settings, strict=True))
     )
-    rows = [
-        (labels, resolver.members(setting, count))
-        for labels, setting, count in zip(sweep.labels(settings), settings, seeds, strict=True)
-    ]
+    rows = []
+    for labels, setting, count in zip(sweep.labels(settings), settings, seeds, strict=True):
+        try:
+            rows.append((labels, resolver.members(setting, count)))
+        except CodeError as error:
+            if named := " ".join(f"{key}={keys.text(value)}" for key, value in labels.items()):
+                error.args = (f"with {named}, {error}",)
+            raise
     return Study(experiment, rows, resolver.datasets, notes)
 
 

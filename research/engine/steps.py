@@ -18,6 +18,7 @@ class Carry(NamedTuple):
     Attributes:
         totals: what was logged, summed over the `steps` since the last review.
         bad_since: the step, from 1, since which the loss has not been `is_sane`; or 0.
+        was_finite: whether every loss so far was. A member recovers from a spike, not from a NaN.
     """
 
     state: State
@@ -25,6 +26,7 @@ class Carry(NamedTuple):
     steps: Array
     first_loss: Array
     bad_since: Array
+    was_finite: Array
 
 
 def is_sane(loss: Any, first_loss: Any) -> Any:
@@ -34,7 +36,9 @@ def is_sane(loss: Any, first_loss: Any) -> Any:
 
 def first_carry(state: State, logged: Metrics, dtype: Any) -> Carry:
     zero = jnp.zeros((), dtype)
-    return Carry(state, dict.fromkeys(logged, zero), jnp.int32(0), zero, jnp.int32(0))
+    return Carry(
+        state, dict.fromkeys(logged, zero), jnp.int32(0), zero, jnp.int32(0), jnp.asarray(True)
+    )
 
 
 def advance(
@@ -66,11 +70,10 @@ def advance(
         loss = logged.get("loss", 0)
         first_loss = jnp.where(index == 0, loss, old.first_loss)
         bad_since = jnp.where(old.bad_since > 0, old.bad_since, index + 1)
+        was_finite = old.was_finite & jnp.isfinite(loss)
+        bad_since = jnp.where(is_sane(loss, first_loss) & was_finite, 0, bad_since)
         totals = jax.tree.map(jnp.add, old.totals, logged)
-        # A member can recover from a spike, but not from a NaN: that stays in the totals.
-        is_well = is_sane(loss, first_loss) & jnp.isfinite(totals.get("loss", 0.0))
-        bad_since = jnp.where(is_well, 0, bad_since)
-        new = Carry(state, totals, old.steps + 1, first_loss, bad_since)
+        new = Carry(state, totals, old.steps + 1, first_loss, bad_since, was_finite)
         if converged:
             live = is_live(old)
             new = jax.tree.map(lambda a, b: jnp.where(live, a, b), new, old)

@@ -19,7 +19,7 @@ class Group:
     """Members that share one compiled program, and one data set.
 
     Attributes:
-        data: what it sees, which is the features of `upstream` if there is one.
+        data: the rows that its members train on: the features of `upstream`, if there is one.
         upstream: the member of the earlier stage. It is trained and stored like any other.
         is_plain: every kernel is switched off.
         data_digest: a hash of its rows, its external arrays, and the earlier stage.

@@ -58,7 +58,7 @@ class Trainer:
     While one wave trains, the next program compiles and the last wave is written.
 
     Attributes:
-        idle_job: is done once, while the compiler leaves Python free.
+        idle_job: runs while Python would otherwise wait for the compiler.
         failures: why members failed, by id.
     """
 
@@ -76,9 +76,9 @@ class Trainer:
         self._paces = collections.defaultdict[object, Pace](
             lambda: Pace(self.options.checkpoint_every)
         )
-        self._feeding = {group.upstream.id for group in self.study.groups if group.upstream}
+        self._earlier_stages = {group.upstream.id for group in self.study.groups if group.upstream}
         costs = {id_: _cost(wave) / len(wave.members) for wave in waves for id_ in wave.members}
-        done, total = 0.0, sum(costs[id_] for id_ in self._left)
+        done, total = 0.0, sum(costs[id_] for id_ in self._left)  # `done` is a share of `total`
         with (
             Writer() as self._writer,
             Programs(self.options.batch_split, self.progress.warn) as self._programs,
@@ -89,14 +89,15 @@ class Trainer:
                 wave, finished = self._queue.popleft(), len(work.members) - len(self._left)
                 end = done + sum(costs[id_] for id_ in wave.members if id_ in self._left) / total
                 self._attempt(wave, functools.partial(self.progress.update, done, end, finished))
-                done = done if any(map(self._left.get, wave.members)) else end
+                if self._left.keys().isdisjoint(wave.members):  # else it was cut narrower
+                    done = end
                 self.progress.update(done, done, len(work.members) - len(self._left), 0)
 
     def _attempt(self, wave: Wave, on_progress: Callable[[float], None]) -> None:
-        """If the wave fails, the others may still work."""
+        """Trains or measures a wave. A failure is noted, since other waves may still work."""
         members = [self._left[id_] for id_ in wave.members if id_ in self._left]
         try:
-            if not self._follows_a_loss(wave, members):
+            if not self._inherit_trouble(wave, members):
                 with wave.group.template.precision():
                     (self._measure_again if wave.is_trained else self._train)(wave, on_progress)
         except StorageError:
@@ -123,7 +124,7 @@ class Trainer:
         members = {
             lane: self._left[id_] for lane, id_ in enumerate(wave.members) if id_ in self._left
         }
-        has_others = any(
+        leaves_some_unfinished = any(
             id_ not in self._left and id_ not in self.workdir.members for id_ in wave.members
         )
         program, predictor = self._compile(wave, lanes)
@@ -140,10 +141,10 @@ class Trainer:
                 records = outcomes.measure(
                     loaded, lanes, weights, endings, members, self.signals.poll
                 )
-            if has_others:
+            if leaves_some_unfinished:
                 loop.save(checkpoints, self._writer)
             files = self._groups.data(wave.group).files(loaded, predictor)
-            tidy = (lambda: None) if has_others else checkpoints.clear
+            tidy = (lambda: None) if leaves_some_unfinished else checkpoints.clear
             self._commit(wave, members, records, weights, files, then=tidy)
 
     def _measure_again(self, wave: Wave, _: Callable[[float], None]) -> None:
@@ -190,7 +191,7 @@ class Trainer:
         then: Callable[[], object] = lambda: None,
     ) -> None:
         record = self._record(wave, list(members.values()), records)
-        feeds = any(member.id in self._feeding for member in members.values())
+        feeds = any(member.id in self._earlier_stages for member in members.values())
         keeps_weights = self.options.keep != "none" or feeds
 
         def write() -> None:
@@ -219,8 +220,8 @@ class Trainer:
         self._writer.wait()
         return self.workdir.members[wave.group.upstream.id]
 
-    def _follows_a_loss(self, wave: Wave, members: list[Member]) -> bool:
-        """If the earlier stage failed or diverged, so do these members, without training."""
+    def _inherit_trouble(self, wave: Wave, members: list[Member]) -> bool:
+        """Fails or diverges these members if their earlier stage did, and says if it did."""
         if wave.group.upstream and (why := self.failures.get(wave.group.upstream.id)):
             self.failures |= {member.id: why for member in members}
             return True

@@ -6,7 +6,7 @@ form. Nothing outside this package asks which is in use.
 
 | primitive | meaning |
 | --- | --- |
-| any `nn.Conv` | a convolution; `use` lends it the form |
+| any `nn.Conv` | a convolution, in the form that `use` has set |
 | `convolve_and_pool` | a convolution, then a function of its maps, then a pooling |
 | `cells`, `maximum`, `total` | the cells of a sliding window, the largest of them, and their sum |
 | `Rows` | a mean over rows, and a value for each channel repeated over them |

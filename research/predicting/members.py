@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable
 
+from research.data.spec import AUTO
 from research.errors import InputError
 from research.report.comparison import Comparison
 from research.report.tables import Tables
@@ -19,6 +20,8 @@ def choose(
     if id_ is not None:
         return [Trained(workdir.members[_find(workdir, str(id_))], loader)]
     comparison = Comparison(Tables(workdir))
+    if not any(row.stored for row in comparison.tables.rows):
+        raise InputError("no member has finished training; run the study's command again")
     if not comparison.best_members:
         raise InputError(
             "no validation result says which setting is best; pick a member from the first "
@@ -31,8 +34,13 @@ def choose(
             "no member of the best setting can predict: each diverged, is unfinished, or was not "
             "kept; pick another with --member, or run the study again with --keep all"
         )
+    is_by_time = usable[0].stored.member.values.get("data.time") not in (AUTO, None)
+    last = max(each.stored.member.fold or 0 for each in usable) if is_by_time else 0
+    if last:  # the earlier folds have not seen the latest rows
+        usable = [each for each in usable if each.stored.member.fold == last]
     chosen = usable if committee else usable[:1]
     who = f"a committee of {len(chosen)}" if committee else f"member {chosen[0].id}"
+    who += " of the latest fold" if last else ""
     labels = comparison.tables.labels
     shown = [row.setting for row in comparison.best_members if row.id in {m.id for m in chosen}]
     common = labels.iloc[shown].dropna(axis=1).loc[:, lambda table: table.nunique() == 1]

@@ -109,7 +109,10 @@ def _best(comparison: Comparison) -> list[str]:
         lead += " so far"
     chosen = comparison.fold_winners.drop_duplicates("fold")["row"]
     if len(chosen) and (best is None or (chosen != best).any()):
-        said = f"{lead}, chosen inside each fold, has {numbers.name} {numbers.best_score()}."
+        said = (
+            f"Letting each fold pick the {lead.replace('Best', 'best')} gives {numbers.name} "
+            f"{numbers.best_score()}."
+        )
         if best is None:
             return [said]
         said += (
@@ -158,9 +161,12 @@ def _rivals(comparison: Comparison, best: int) -> str:
         row = unresolved[0]
         judged = comparison.comparisons().pairs(row, best).at(0)
         rival, change = _name(comparison, row), numbers.change(judged, row)
-        if len(unresolved) > 1:
-            rival += ", the first of those by validation"
-        said += f" With {rival}, {numbers.name} {change} ({numbers.verdict(judged)})."
+        lead = (
+            f"Of the unresolved, the best by validation is {rival}, where"
+            if len(unresolved) > 1
+            else f"With {rival},"
+        )
+        said += f" {lead} {numbers.name} {change} ({numbers.verdict(judged)})."
     return said
 
 
@@ -194,9 +200,11 @@ def _method(comparison: Comparison) -> str:
         sentences.append(f"Each effect is averaged over the other keys{tuned}.")
     table = comparison.table
     if table["p"].notna().any() or any(np.isfinite(effect.judged.p) for effect in effects):
-        sentences.append("Verdicts are corrected so that at most 5% of studies have a false alarm.")
+        sentences.append("Verdicts are corrected to hold false alarms to about 5% of studies.")
     if any("±" in claim.measured for claim in comparison.tables.command.claims):
         sentences.append("A claim was stated in advance, so its interval is for that claim alone.")
+    if comparison.has_folds and any(effect.judged.verdict == UNRESOLVED for effect in effects):
+        sentences.append("More folds or more rows may settle what is unresolved.")
     untested = table["difference"].notna() & table["p"].isna()
     if untested.any() and comparison.is_exact[untested].all():
         sentences.append(

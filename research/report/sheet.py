@@ -98,7 +98,9 @@ class Sheet:
             notes.append("Wilson's 95% interval covers the sampling of the test rows.")
         notes += self._notes_on_differences(roles)
         if "chosen" in roles:
-            notes.append(f"Values are chosen by validation{', in each fold' if has_folds else ''}.")
+            notes.append(self._note_on_tuning())
+        if has_folds and (self.table["n"] > self.comparison.members["fold"].nunique()).any():
+            notes.append("n counts every seed in every fold.")
         notes += self._notes_on_best(remarks)
         if left_out:
             notes.append(f"{left_out:,} more settings are left out; summary.csv has them.")
@@ -116,6 +118,12 @@ class Sheet:
         width = max(map(len, own))
         return [cell + n.ljust(width, DIGIT) for cell, n in zip(cells, own, strict=True)]
 
+    def _note_on_tuning(self) -> str:
+        asked = self.comparison.tables.asked_criterion
+        by = f"validation {wording.name(asked.name)}" if asked else "validation"
+        in_folds = ", in each fold, so there may be several" if self.comparison.has_folds else ""
+        return f"Tuned values are chosen by {by}{in_folds}."
+
     def _notes_on_differences(self, roles: set[str]) -> list[str]:
         if "difference" not in roles:
             return []
@@ -127,8 +135,11 @@ class Sheet:
         notes = [
             f"Differences are from {base}, paired by {unit}; their {corrected} use moderated "
             "variances and allow for all the study's comparisons."
+            if len(self.comparison.table) > 2
+            else f"The difference is from {base}, by a t-test paired by {unit}."
         ]
-        if self.table[["verdict", "best_verdict"]].eq(CLOSE).to_numpy().any():
+        shown = ["verdict"] if self.best is None else ["verdict", "best_verdict"]
+        if self.table[shown].eq(CLOSE).to_numpy().any():
             notes.append(f"Close means within {Numbers(self.comparison).margin}.")
         if "seeds" in roles:
             notes.append("The seeds given for an unresolved row would settle it 4 times in 5.")

@@ -73,7 +73,9 @@ def _title(column: Column) -> str:
     if column.role == "seeds":
         return "seeds"
     short = column.title.replace("(%)", "%").replace("validation ", "val ")
-    return short.replace(" error", "").removeprefix("test ") if column.role == "extra" else short
+    return (
+        short.replace(" error", " err").removeprefix("test ") if column.role == "extra" else short
+    )
 
 
 def _wrap(paragraphs: list[str], indent: str = "") -> list[str]:

@@ -174,3 +174,49 @@ def test_a_fit_that_explodes_behind_a_learned_sigma_has_diverged():
     words = "data.source=diabetes", "loss=gaussian", "optimizer=sgd", "optimizer.lr=0.01,10"
     results = research.run("mlp", *words, seeds=2, workdir="w", quiet=True)
     assert list(results["status"]) == ["ok", "ok", "diverged", "diverged"]
+
+
+BUGGY = """
+from typing import Annotated
+import flax.linen as nn, jax.numpy as jnp
+from research import Experiment, Key, Supervised, Train
+
+class Net(nn.Module):
+    bug: str = "none"
+    gain: Annotated[float, Key("scales the hidden layer", traced=True)] = 1.0
+    outputs: int = 1
+
+    @nn.compact
+    def __call__(self, x, train):
+        h = self.gain * nn.Dense(4, dtype=jnp.bfloat16)(x.reshape(len(x), -1))
+        assert h.dtype == jnp.bfloat16 and self.bug != "raises"
+        if self.bug == "evaluation" and not train:
+            h = jnp.log(-h * h - 1)
+        if self.bug == "gradient":
+            h = jnp.sqrt(0 * h)
+        return nn.Dense(self.outputs)(h)
+
+experiment = Experiment(Supervised(model=Net(), train=Train(steps=2)))
+"""
+
+
+def test_a_traced_key_leaves_bfloat16_alone():
+    pathlib.Path("e.py").write_text(BUGGY)
+    assert list(research.run("e.py", "model.gain=1,2", quiet=True)["status"]) == ["ok", "ok"]
+
+
+def test_an_error_before_training_names_its_setting():
+    pathlib.Path("e.py").write_text(BUGGY)
+    with pytest.raises(research.InputError, match=r"with model.bug=raises, .*e.py, line 14"):
+        research.run("e.py", "model.bug=none,raises")
+
+
+@pytest.mark.parametrize(
+    ("bug", "note"),
+    [("evaluation", "at e.py, line 16"), ("gradient", "in the gradient of e.py, line 18")],
+)
+def test_debug_ends_with_the_line_that_gives_a_nan(bug, note):
+    pathlib.Path("e.py").write_text(BUGGY)
+    with pytest.raises(FloatingPointError) as caught:
+        research.run("e.py", f"model.bug={bug}", debug=True)
+    assert caught.value.__notes__[-1] == note

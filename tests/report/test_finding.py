@@ -77,7 +77,7 @@ def test_with_folds_the_best_is_scored_by_each_folds_own_choice(invent):
         ({"a": "q"}, [0.14, 0.15, 0.18], [0.2, 0.2, 0.2]),
         folds=True,
     )
-    assert "chosen inside each fold, has test error 13.0 ± " in said(comparison)
+    assert "best by validation gives test error 13.0 ± " in said(comparison)
     assert "a=p, which 2 of the 3 folds" in said(comparison) and "11.0" not in said(comparison)
     sheet = Sheet(comparison, 9)
     assert "inside each fold gives test error 13.0 ± " in " ".join(sheet.notes(sheet.columns))

@@ -8,6 +8,7 @@ import research
 from research import Data
 from research.data import sources
 from research.data.preparation import prepare
+from research.learners.trivial import Trivial
 from research.store import origins
 from research.store.workdir import Workdir
 
@@ -148,3 +149,14 @@ def test_a_stored_member_finds_its_rows_again_with_time_on_or_off():
         for stored in store.members.values()
     }
     assert first_tested["date"] == 160 and first_tested[None] < 50
+
+
+def test_of_folds_by_time_the_latest_predicts(capsys):
+    frame = dated(np.arange(200.0) + np.random.default_rng(0).normal(size=200))
+    frame.to_csv("t.csv", index=False)
+    research.run(Trivial(), "data.source=t.csv", "data.folds=3", workdir="w")
+    assert "3 folds that grow with time, from 45 train" in capsys.readouterr().err
+    by_fold = [member.predict(frame[-1:]).item() for member in research.load("w")]
+    for committee in (False, True):
+        found = research.predict("w", frame[-1:], committee=committee)["prediction"].item()
+        assert found == pytest.approx(by_fold[2]) and found > by_fold[1] > by_fold[0]
