@@ -77,4 +77,4 @@ def test_many_ridges_on_wide_features_finish(ablax):
     rng = np.random.default_rng(0)
     np.savez("a.npz", x=rng.normal(size=(500, 300)), y=rng.normal(size=500))
     done = ablax("run", "least_squares", "data.source=a.npz", "ridge=log(1e-3,1,8)", "--width", 8)
-    assert done.returncode == 0 and "best" in done.stdout
+    assert done.returncode == 0 and "test RMSE" in done.stdout
