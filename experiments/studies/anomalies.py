@@ -6,7 +6,7 @@ Each digit in turn is kept out of 4,000 MNIST training images. A test image's sc
 reconstruction error, or its distance to the fifth nearest neighbour. PCA is the weakest, and weaker
 with more components: its 8 are the best of 8 to 512 on validation rows, which include the unseen
 digits. With 32, the first value tried, it misses the bound, at 0.675. The others are untuned. It
-takes about 160 s of CPU time on two cores.
+takes a few minutes of CPU time on two cores.
 """
 
 from research import KNN, PCA, Autoencoder, Data, Experiment, Train

@@ -4,7 +4,7 @@
 
 After He et al. (2016), with their CIFAR networks on 8 × 8 digits, and 300 steps for each. The plain
 network still fits at 20 layers and fails at 44. The rate is the better of 0.01 and 0.05 for a plain
-network of 32 layers, by validation. It costs about 4 minutes of CPU time.
+network of 32 layers, by validation. It costs about a minute of CPU time a seed.
 """
 
 from research import Data, Experiment, Supervised, Train

@@ -4,7 +4,7 @@
 
 Each seed draws 200 training rows from two Gaussian classes that differ in two features; the least
 possible error is 6.7%. Each method is tuned at each dimension. The lasso can drop a feature, which
-is an advantage of its own, so the ridge is here too. It takes about 70 s of CPU time on two cores.
+is an advantage of its own, so the ridge is here too. It takes a few minutes on two cores.
 """
 
 from research import KNN, Data, Experiment, Linear

@@ -5,7 +5,7 @@
 In this adding problem, after Hochreiter and Schmidhuber (1997), two marked values in a sequence
 must be averaged at its end, and an answer within 0.04 is right. Always answering a half is right
 15% of the time. Each cell gets 1,000 steps at the better of two learning rates; 0.001 and 0.1 do
-not help the plain one. It takes about 85 s of CPU time on two cores.
+not help the plain one. It takes about 30 s of CPU time a seed on two cores.
 """
 
 from research import Data, Experiment, Supervised, Train

@@ -4,7 +4,8 @@
 
 Each seed draws 15 noisy points of a sine wave, as in Bishop (2006), section 1.1. No fit can beat
 the noise, an RMSE of 0.25. With a tuned ridge the error still creeps up past degree 3, but by under
-0.1, where without one it grows manyfold. It takes about 20 s of CPU time on two cores.
+0.1, where without one it grows manyfold. A few wild fits make that claim need many seeds, and
+so a minute or two.
 """
 
 from research import Data, Experiment, LeastSquares

@@ -5,7 +5,7 @@
 Source: the UFLDL tutorial's exercise on self-taught learning (Ng et al.), which gets about 98%,
 against about 96% from pixels. It trains on one half of the training set's 0 to 4 and scores on the
 other. So do these claims, on a random half: it is called validation, but nothing is chosen by it.
-It costs about four minutes on two cores.
+It costs about two minutes a seed on two cores.
 """
 
 from research import Data, Experiment, Linear

@@ -6,7 +6,7 @@ Source: the UFLDL tutorial's exercises (Ng et al.), which get 92.6% by softmax o
 on two layers that were trained without labels, and 97.6% once all are fine-tuned. As there, every
 network takes 400 L-BFGS iterations, and fine-tuning decays the softmax layer's weights alone.
 Unlike there, softmax is solved to convergence, and gains a bias in fine-tuning.
-It costs about nine minutes on two cores.
+It costs four or five minutes a seed on two cores.
 """
 
 from research import Autoencoder, Data, Experiment, Linear, Train

@@ -4,7 +4,7 @@
 
 Source: the UFLDL tutorial's exercise on vectorisation (Ng et al.). A stroke is a mark in one place
 that runs one way, so its units should be more local and more oriented than those of β = 0.
-It costs about two minutes on two cores.
+It costs about a minute a seed on two cores.
 """
 
 from research import Autoencoder, Data, Experiment

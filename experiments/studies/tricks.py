@@ -4,7 +4,7 @@
 
 The network learns 1,000 MNIST digits of 14 × 14, at the best of four learning rates by validation.
 Every other change keeps that rate and the 800 steps, so one that looks harmful may only need
-others. It costs about 2 minutes of CPU time.
+others. It costs about 30 s of CPU time a seed.
 """
 
 from research import Data, Experiment, Supervised, Train
