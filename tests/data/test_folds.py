@@ -107,6 +107,7 @@ def test_changing_test_labels_changes_no_choice():
     np.testing.assert_allclose(before["test_error"], 1 - after["test_error"])
 
 
+@pytest.mark.slow
 def test_compare_tunes_each_method_inside_the_folds_of_a_small_table(command):
     table = noise(45).assign(colour=["red", "blue", None] * 15)
     table.assign(y=np.where(table["a"] > 0, "up", "down")).to_csv("my.csv", index=False)

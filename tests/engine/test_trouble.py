@@ -32,6 +32,7 @@ experiment = Experiment(learner, axes={"optimizer.lr": [1e-4, 1.0]})
 """
 
 
+@pytest.mark.slow
 def test_divergence_has_its_step_and_debug_stops_at_the_users_line(capsys):
     pathlib.Path("e.py").write_text(FRAGILE)
     results = research.run("e.py", workdir="w")

@@ -131,6 +131,7 @@ def test_a_study_with_no_usable_member_exits_1(command):
     assert entry["provenance"]["versions"]["jax"] and entry["plan"][0]["width"] == 1
 
 
+@pytest.mark.slow
 def test_quickstart_shows_that_batch_norm_rescues_sigmoid_units(command):
     assert command("run", "quickstart")[0] == 0
     summary = pd.read_csv("runs/quickstart/summary.csv")

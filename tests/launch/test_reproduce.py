@@ -57,6 +57,7 @@ def test_missing_data_or_hardware_is_not_run_with_the_reason(command, monkeypatc
     assert "cannot download" in reasons[0] and "needs 4096 GPUs" in reasons[2]
 
 
+@pytest.mark.slow
 def test_a_study_with_bad_input_loses_no_other_studys_verdicts(command):
     studies = write("first.py"), write("typo.py", source="absent.npz"), write("last.py", bound="1%")
     status, output, said = command("reproduce", *studies)
@@ -64,6 +65,7 @@ def test_a_study_with_bad_input_loses_no_other_studys_verdicts(command):
     assert outcomes() == ["held", "held", "held", "missed"]
 
 
+@pytest.mark.slow
 def test_studies_do_not_share_a_neighbouring_module_of_the_same_name(command):
     for folder, k in [("a", 1), ("b", 1000)]:
         pathlib.Path(folder).mkdir()

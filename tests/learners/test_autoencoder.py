@@ -44,6 +44,7 @@ def test_sparsity_on_units_outside_the_unit_interval_is_refused():
         run("autoencoder", "model.activation=relu")
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_stack_and_improves_on_it():
     results = run("fine_tune", "optimizer=sgd,lbfgs", "optimizer.lr=0", "data.classes=[3,8]")
     untuned, tuned = research.load("w")

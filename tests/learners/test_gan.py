@@ -16,6 +16,11 @@ from research.models.gan import Conv, Dense
 RNG = np.random.RandomState(0)
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order():
+    RNG.seed(0)
+
+
 def test_the_distance_is_frechets():
     real, fake = RNG.randn(50, 4) @ RNG.randn(4, 4), RNG.randn(70, 4) @ RNG.randn(4, 4) + 1
     a, b = np.cov(real.T), np.cov(fake.T)

@@ -208,6 +208,7 @@ def test_pixels_with_more_rows_than_the_cache_holds_agree_with_scikit_learn(kern
         ("plain", "polynomial", (30, 20, 25), 1),
     ],
 )
+@pytest.mark.slow
 def test_pairs_and_members_as_lanes_find_what_a_cpu_finds_in_turn(
     form, kernel, counts, lane_bytes, monkeypatch
 ):

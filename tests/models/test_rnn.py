@@ -14,6 +14,11 @@ UNITS = 5
 RNG = np.random.RandomState(0)
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order():
+    RNG.seed(0)
+
+
 def as_flax(cell, params):
     """Flax's own cell, with these weights."""
     w, u, b = (
