@@ -73,7 +73,8 @@ class Loop:
         self.step, self._reviewed = 0, 0
         self._carry = self._program.start(self._lanes, loaded.data)
         self._converged = np.zeros(len(lanes.keys), bool)
-        if checkpoint:
+        # An edit to `steps.Carry` changes no id, but the wave then has to start again.
+        if checkpoint and len(checkpoint.tree["carry"]) == len(jax.tree.leaves(self._carry)):
             self._restore(checkpoint)
         elif not self._is_fed:
             # No steps, but a closed form or a lucky start may have converged already.

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from etils import epath
 from pandas.testing import assert_frame_equal
 
 import research
@@ -14,6 +15,7 @@ from research.engine import loop
 from research.errors import Stopped, StorageError
 from research.models.mlp import MLP
 from research.store import arrays
+from research.store.checkpoints import Checkpoints
 from research.store.predictor import Predictor
 
 NET = Supervised(model=MLP(hidden=(16,)), train=Train(epochs=2))
@@ -116,6 +118,14 @@ def test_a_flipped_bit_in_a_checkpoint_changes_no_result(finished, stopped, caps
     flip("w/checkpoints/running", 0.1)
     assert_frame_equal(run(), finished[1])
     assert "is damaged, so it is not used" in capsys.readouterr().err
+
+
+def test_a_checkpoint_of_another_training_loop_is_passed_over(finished, stopped):
+    (folder,) = epath.Path("w/checkpoints/running").resolve().iterdir()
+    step, tree = Checkpoints(folder).latest()
+    del tree["carry"][str(len(tree["carry"]) - 1)]
+    Checkpoints(folder).save(step + 1, tree)
+    assert_frame_equal(run(), finished[1])
 
 
 def test_an_error_that_passes_does_not_cost_the_checkpoint(finished, stopped, monkeypatch, capsys):

@@ -108,7 +108,7 @@ def test_eight_devices_share_members_and_batches(tmp_path, alone):
 
 def test_two_processes_share_members_and_only_the_first_speaks(tmp_path, alone):
     (status, table, _), second = pair([tmp_path] * 2, "learner=norm")
-    assert status == 0 and table.split()[0] == "learner" and second == (0, "", "")
+    assert status == 0 and "\n\nlearner " in table and second == (0, "", "")
     assert_same_to_rounding(tmp_path, alone)
 
 
