@@ -4,8 +4,8 @@
 
 After LeCun (1989), on 3,000 MNIST digits of 14 × 14. The first two have two 3 × 3 layers with
 pooling, and the dense network has one hidden layer. Local connections were expected to beat dense
-ones at every size. At the smallest, where they can afford only one map in the first layer, four
-seeds cannot tell the two apart, so that claim is missed. It costs about 4 minutes of CPU time.
+ones at every size. At the smallest, where they can afford only one map in the first layer, eight
+seeds cannot tell the two apart, so that claim is missed. It costs a minute of CPU time a seed.
 """
 
 from functools import partial

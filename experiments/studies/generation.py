@@ -4,7 +4,8 @@
 
 The dense GAN of Goodfellow et al. (2014), on MNIST. Each length is a run of its own, with a whole
 learning-rate schedule. A small classifier gives the features for the distance, and says which
-digits the samples are. It costs about 2 minutes of CPU time.
+digits the samples are. One of the four seeds covers only nine, so the first claim is missed.
+It costs about 2 minutes of CPU time.
 """
 
 from research import Data, Experiment
