@@ -230,6 +230,11 @@ def plain(value: Any) -> Any:
     return name_of(value)
 
 
+def assignments(values: Mapping[str, Any]) -> list[str]:
+    """Each key with its value, as typed: `model.norm=batch`."""
+    return [f"{key}={text(value)}" for key, value in values.items()]
+
+
 def text(value: Any) -> str:
     """A key's value as it is typed on the command line."""
     value = plain(value)

@@ -12,7 +12,7 @@ from research.data import scaling, text
 from research.data.images import stream
 from research.data.images.encoded import Encoded
 from research.data.rows import Rows
-from research.data.spec import AUTO, Data
+from research.data.spec import Data
 from research.data.split import Split
 from research.errors import counted
 
@@ -124,7 +124,7 @@ class Dataset:
         if self.rows["train"].x.ndim == 2:
             shape = counted(self.rows["train"].x.shape[1], "feature")
         folds = f"{self.data.folds} folds of " if self.data.folds else ""
-        if folds and self.data.time not in (AUTO, None):
+        if folds and self.data.is_by_time:
             folds = f"{self.data.folds} folds that grow with time, from "
         streamed = "; streamed" if self.data.stream else ""
         return f"{folds}{sizes} rows of {shape}; {task}; scale {self.data.scale}{streamed}"

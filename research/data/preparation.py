@@ -10,7 +10,7 @@ from research.data import labels, loading, scaling, sequences, sources, tables, 
 from research.data.dataset import Dataset
 from research.data.images.encoded import Encoded
 from research.data.rows import Rows
-from research.data.spec import AUTO, Data
+from research.data.spec import Data
 from research.data.splitting import Splitter
 from research.data.tables.schema import listed
 from research.errors import InputError
@@ -115,7 +115,7 @@ def _prepare_text(data: Data) -> Dataset:
                 f"{data.source} is running text, to which data.{key}={getattr(data, key)} does "
                 "not apply; leave that key out, and use rnn to predict the next character"
             )
-    if data.time not in (AUTO, None):
+    if data.is_by_time:
         raise InputError(
             f"{data.source} is running text, which is cut in order; leave data.time out"
         )

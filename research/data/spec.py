@@ -109,6 +109,11 @@ class Data:
     is_batched: Annotated[bool, Key(hidden=True)] = True
 
     @property
+    def is_by_time(self) -> bool:
+        """Whether `time` names a column, by which later rows are held out."""
+        return self.time not in (AUTO, None)
+
+    @property
     def is_drawn(self) -> bool:
         """Whether each seed has training rows of its own."""
         return self.resample or callable(self.source)

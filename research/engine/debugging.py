@@ -48,7 +48,7 @@ def debug(
     setting, labels, seed, fold = bad or (settings[0], all_labels[0], 0, 0)
     if not bad and len(settings) > 1:
         say("no stored member failed or diverged; to pick a setting, give each axis one value")
-    named = [f"{key}={keys.text(value)}" for key, value in labels.items()]
+    named = keys.assignments(labels)
     say(" ".join(["debugging", *named, f"seed={seed}", *([f"fold={fold}"] if fold else [])]))
     part = Part(fold, seed if setting.learner.data.is_drawn else 0)
     learner = resolver.bind(setting.asked, part)

@@ -33,7 +33,7 @@ def resolve(experiment: Experiment, request: Request) -> Study:
         try:
             rows.append((labels, resolver.members(setting, count)))
         except CodeError as error:
-            if named := " ".join(f"{key}={keys.text(value)}" for key, value in labels.items()):
+            if named := " ".join(keys.assignments(labels)):
                 error.args = (f"with {named}, {error}",)
             raise
     return Study(experiment, rows, resolver.datasets, notes)

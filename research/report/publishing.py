@@ -125,7 +125,7 @@ def report_of(
     if all:
         flags.append("--all")
     if wanted:
-        flags += ["--baseline", *(f"{key}={keys.text(value)}" for key, value in wanted.items())]
+        flags += ["--baseline", *keys.assignments(wanted)]
     flags += options.flags(asked)
     runs = dict.fromkeys(tuple(c.words) for c in (opened.commands if all else [latest]))
     # The commands that repeat a run write where it did, wherever its workdir is now.
